@@ -1,0 +1,8 @@
+"""metafuse learns how to fuse the rankings of several search systems."""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+
+# The public names are listed in __init__.pyi. Each loads on first use, so that start-up costs little.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

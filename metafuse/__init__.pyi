@@ -1,0 +1,35 @@
+from .arrays import Floats as Floats
+from .data.reading import read_qrels as read_qrels
+from .data.reading import read_run as read_run
+from .data.reading import read_runs as read_runs
+from .data.simulator import simulate as simulate
+from .data.tables import Qrels as Qrels
+from .data.tables import Run as Run
+from .errors import InputError as InputError
+from .errors import InputWarning as InputWarning
+from .errors import MetafuseError as MetafuseError
+from .errors import PluginError as PluginError
+from .fusion.base import Fusion as Fusion
+from .fusion.base import Normalizer as Normalizer
+from .fusion.base import Ranking as Ranking
+from .fusion.candidates import Candidates as Candidates
+from .fusion.model import Model as Model
+from .fusion.objective import Objective as Objective
+from .fusion.training import Training as Training
+from .fusion.workflow import fuse as fuse
+from .fusion.workflow import train as train
+from .hooks import hookimpl as hookimpl
+from .measures.base import Measure as Measure
+from .measures.comparison import compare as compare
+from .measures.evaluation import evaluate as evaluate
+from .measures.evaluation import evaluate_per_topic as evaluate_per_topic
+from .measures.hits import Hits as Hits
+from .parameters import param as param
+from .registry import Registry as Registry
+from .search.loop import optimize as optimize
+from .search.protocol import Search as Search
+from .search.protocol import SearchSpace as SearchSpace
+from .search.spaces import Box as Box
+from .search.spaces import Simplex as Simplex
+
+__version__: str

@@ -1,0 +1,69 @@
+"""Finding plugin modules: the installed entry points, and loose files that the user names."""
+
+import functools
+import hashlib
+import sys
+import types
+from collections.abc import Callable, Iterator
+from importlib import metadata
+from pathlib import Path
+
+import attrs
+
+from metafuse.errors import InputError
+
+SHIPPED = "metafuse"
+
+
+@attrs.frozen
+class Plugin:
+    """A module that may implement hooks, not yet imported."""
+
+    name: str
+    origin: str
+    version: str
+    load: Callable[[], object]
+
+
+@attrs.frozen
+class LooseFile:
+    """A plugin file held by content, so that it can travel to workers that cannot see this disk."""
+
+    path: str
+    source: bytes = attrs.field(repr=False)
+
+    @classmethod
+    def read(cls, path: str | Path) -> "LooseFile":
+        try:
+            return cls(str(path), Path(path).read_bytes())
+        except OSError as error:
+            raise InputError(f"{path}: cannot read this plugin: {error.strerror}") from None
+
+    def plugin(self) -> Plugin:
+        digest = hashlib.sha256(self.source).hexdigest()[:12]
+        return Plugin(Path(self.path).name, self.path, digest, functools.partial(self._run, digest))
+
+    def _run(self, digest: str) -> types.ModuleType:
+        module = types.ModuleType(f"metafuse_plugin_{digest}")
+        if module.__name__ in sys.modules:
+            return sys.modules[module.__name__]
+        module.__file__ = self.path
+        # attrs resolves annotations through sys.modules while the file is still running.
+        sys.modules[module.__name__] = module
+        try:
+            exec(compile(self.source, self.path, "exec"), module.__dict__)
+        except BaseException:
+            del sys.modules[module.__name__]
+            raise
+        return module
+
+
+def installed_plugins() -> Iterator[Plugin]:
+    """Shipped plugins come first, so that no other can take one of their names."""
+
+    @functools.cache
+    def about(dist: metadata.Distribution | None) -> tuple[str, str]:
+        return (dist.name, dist.version) if dist else ("", "")
+
+    plugins = [Plugin(point.name, *about(point.dist), point.load) for point in metadata.entry_points(group="metafuse")]
+    yield from sorted(plugins, key=lambda plugin: (plugin.origin != SHIPPED, plugin.origin))

@@ -1,0 +1,143 @@
+"""The registry: every component by kind and name, and every plugin that could not be used."""
+
+import functools
+import inspect
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import attrs
+import pluggy
+
+from metafuse.discovery import LooseFile, Plugin, installed_plugins
+from metafuse.errors import InputError, explained, quoted, unknown
+from metafuse.hooks import Hooks
+from metafuse.parameters import Parameter, build, parameters, parse_call, values_of
+
+Kind: TypeAlias = Literal["optimizer", "normalizer", "fusion", "measure", "policy"]
+
+HOOKS: dict[Kind, str] = {
+    "optimizer": "metafuse_optimizers",
+    "normalizer": "metafuse_normalizers",
+    "fusion": "metafuse_fusions",
+    "measure": "metafuse_measures",
+    "policy": "metafuse_policies",
+}
+_MAIN_METHOD: dict[Kind, str] = {
+    "optimizer": "search",
+    "normalizer": "normalize",
+    "fusion": "score",
+    "measure": "per_topic",
+    "policy": "rankings",
+}
+
+
+@attrs.frozen
+class Component:
+    kind: Kind
+    name: str
+    cls: type
+    plugin: Plugin
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.cls) or "").partition("\n\n")[0].replace("\n", " ")
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return parameters(self.cls)
+
+
+@attrs.frozen
+class Problem:
+    plugin: Plugin
+    reason: str
+
+    def __str__(self) -> str:
+        return f"plugin {self.plugin.name} ({self.plugin.origin}): {self.reason}"
+
+
+class Registry:
+    """The installed components, and those of any loose plugin `files`."""
+
+    def __init__(self, files: Iterable[str | Path | LooseFile] = ()) -> None:
+        loose = (each if isinstance(each, LooseFile) else LooseFile.read(each) for each in files)
+        self.files = tuple({file.source: file for file in loose}.values())
+        self.components: dict[Kind, dict[str, Component]] = {kind: {} for kind in HOOKS}
+        self.problems: list[Problem] = []
+        for plugin in [*installed_plugins(), *(file.plugin() for file in self.files)]:
+            try:
+                self._register(plugin)
+            except (Exception, SystemExit) as error:
+                self.problems.append(Problem(plugin, f"failed to load: {explained(error)}"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return registry_with, (self.files,)
+
+    def find(self, kind: Kind, name: str) -> Component:
+        for component in self.components[kind].values():
+            if component.name.lower() == name.lower():
+                return component
+        hints = "".join(f"\nNote: {problem}" for problem in self.problems)
+        raise InputError(unknown(kind, name, self.components[kind]) + hints)
+
+    def create(self, kind: Kind, spec: Any) -> Any:
+        """A component from `"name"`, `"name(key=value)"`, `{"name": ..., key: value}` or an instance."""
+        if isinstance(spec, str):
+            name, values = parse_call(spec)
+        elif isinstance(spec, Mapping) and isinstance(spec.get("name"), str):
+            name, values = spec["name"], {key: value for key, value in spec.items() if key != "name"}
+        elif hasattr(spec, _MAIN_METHOD[kind]):
+            return spec() if isinstance(spec, type) else spec
+        else:
+            raise InputError(f"{quoted(spec)} names no {kind}; give a name, or a table with a `name`")
+        return build(self.find(kind, name).cls, values)
+
+    def name_of(self, instance: object) -> str:
+        for components in self.components.values():
+            for component in components.values():
+                if component.cls is type(instance):
+                    return component.name
+        return type(instance).__name__
+
+    def spec_of(self, instance: object) -> dict[str, Any]:
+        """The inverse of `create`. Defaults are spelled out, so that a stored spec outlives them."""
+        return {"name": self.name_of(instance), **values_of(instance)}
+
+    def _register(self, plugin: Plugin) -> None:
+        # A manager to each plugin: a broken one disables only itself, and none can hide another.
+        manager = pluggy.PluginManager("metafuse")
+        manager.add_hookspecs(Hooks)
+        module = plugin.load()
+        manager.register(module)
+        marked = {caller.name for caller in manager.get_hookcallers(module) or ()}
+        unmarked = [hook for hook in HOOKS.values() if hasattr(module, hook) and hook not in marked]
+        reasons = [unknown("hook", hook, HOOKS.values()) for hook in sorted(marked - set(HOOKS.values()))]
+        reasons += [f"{hook} lacks the @metafuse.hookimpl decorator" for hook in unmarked]
+        if not marked and not unmarked:
+            reasons.append(f"implements none of the hooks {', '.join(HOOKS.values())}")
+        for kind, hook in HOOKS.items():
+            for offered in getattr(manager.hook, hook)():
+                if not isinstance(offered, Mapping):
+                    raise InputError(f"{hook} must return {{name: class}}, not {quoted(offered)}")
+                reasons += filter(None, (self._add(Component(kind, *pair, plugin)) for pair in offered.items()))
+        self.problems += [Problem(plugin, reason) for reason in reasons]
+
+    def _add(self, component: Component) -> str | None:
+        """Add the component, or say why not."""
+        kind, name, method = component.kind, component.name, _MAIN_METHOD[component.kind]
+        for holder in self.components[kind].values():
+            if holder.name.lower() == name.lower():
+                return f"the {kind} name {name!r} is taken by {holder.plugin.origin}; choose another"
+        if not (isinstance(component.cls, type) and hasattr(component.cls, method)):
+            return f"the {kind} {name!r} must be a class with a `{method}` method"
+        if any(each.name == "name" for each in component.parameters):
+            return f"the {kind} {name!r} has a parameter called `name`, which is reserved"
+        self.components[kind][name] = component
+        return None
+
+
+@functools.cache
+def registry_with(files: tuple[LooseFile, ...] = ()) -> Registry:
+    """One shared registry for each set of loose files, since scanning entry points takes some 30 ms."""
+    return Registry(files)
