@@ -1,0 +1,1 @@
+"""Runs and qrels: reading, holding, aligning, simulating and writing them."""

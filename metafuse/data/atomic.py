@@ -1,0 +1,71 @@
+"""Writing a file so that it is either whole or as it was."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+from xopen import xopen
+
+from metafuse.data.sources import COMPRESSION_SUFFIXES, STANDARD_INPUT, PathLike
+from metafuse.errors import InputError
+
+
+@contextlib.contextmanager
+def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
+    """A binary file that takes the place of `path` on success, compressed if its suffix says so."""
+    if os.fspath(path) == STANDARD_INPUT:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    suffix = Path(path).suffix.lower()
+    try:
+        with _replacing(Path(path)) as file:
+            if suffix in COMPRESSION_SUFFIXES:
+                with xopen(file, "wb", threads=0, format=suffix[1:]) as packed:
+                    yield packed
+            else:
+                yield file
+    except OSError as error:
+        raise InputError(f"{path}: cannot write: {error.strerror or error}") from None
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_output(path) as file:
+        file.write(text.encode())
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
+    """Refuse, before any work is done, an output that cannot be written or would destroy an input."""
+    if os.fspath(path) == STANDARD_INPUT:
+        return
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{path}: cannot write: it is a folder")
+    if target.is_file() and any(Path(each).is_file() and target.samefile(each) for each in inputs):
+        raise InputError(f"{path}: is also an input, which writing to it would destroy; choose another name")
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    if path.exists() and not path.is_file():  # a pipe or a device is written to, never replaced
+        with path.open("wb") as file:
+            yield file
+        return
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".metafuse-{secrets.token_hex(6)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,67 @@
+"""Runs and qrels in polars or pandas frames, and in Parquet files."""
+
+import io
+from typing import Any
+
+import polars as pl
+
+from metafuse.data import entries
+from metafuse.data.columns import find_columns
+from metafuse.data.entries import number
+from metafuse.data.faults import Faults
+from metafuse.errors import InputError, quoted
+
+MAX_ROWS = 100_000_000
+
+
+def read_parquet(content: bytes, faults: Faults, *, qrels: bool) -> pl.DataFrame:
+    try:
+        table = pl.scan_parquet(io.BytesIO(content))
+        if table.select(pl.len()).collect().item() > MAX_ROWS:
+            raise faults.refusal(None, f"holds more than the limit of {MAX_ROWS:,} rows")
+        return read_frame(table, faults, qrels=qrels)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise faults.refusal(None, f"the Parquet file is corrupt or cut short ({error})") from None
+
+
+def read_frame(frame: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
+    faults.unit = "row"
+    names = frame.collect_schema().names() if isinstance(frame, pl.LazyFrame) else list(frame.columns)
+    try:
+        columns = find_columns(names, qrels=qrels)
+    except InputError as error:
+        raise faults.refusal(None, str(error)) from None
+    topic, document, value = (_column(frame, names[i]) for i in (columns.topic, columns.document, columns.value))
+    rank = pl.Series() if columns.rank is None else _column(frame, names[columns.rank])
+    rows = pl.DataFrame({"topic": _ids(topic, faults), "document": _ids(document, faults), "text": value})
+    if value.dtype.is_nested() or value.dtype.is_temporal() or value.dtype in (pl.Binary, pl.Object):
+        raise faults.refusal(None, f"the column {quoted(value.name)} holds {value.dtype}, not numbers")
+    as_written = pl.col("text").cast(pl.String) if value.dtype in (pl.Categorical, pl.Enum) else pl.col("text")
+    rows = rows.with_row_index("line", 1).with_columns(
+        value=number(as_written), rank=number(pl.lit(rank if rank.dtype.is_numeric() else None))
+    )
+    return entries.gathered([entries.screened(rows, columns.role, faults)], columns.role, faults)
+
+
+def _column(frame: Any, name: Any) -> pl.Series:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy().select(pl.selectors.by_name(name)).collect().to_series()
+    # By way of NumPy, because polars' own conversion from pandas needs pyarrow.
+    column = frame[name]
+    if (values := column.to_numpy()).dtype.kind in "iufb" and not column.hasnans:
+        return pl.Series(str(name), values)
+    return pl.Series(str(name), column.to_numpy(object, na_value=None).tolist(), strict=False)
+
+
+def _ids(column: pl.Series, faults: Faults) -> pl.Series:
+    if column.dtype.is_float():
+        exact = 2**24 if column.dtype == pl.Float32 else 2**53
+        if not ((column == column.floor()) & (column.abs() < exact)).all():
+            raise faults.refusal(
+                None, f"the ids in {quoted(column.name)} are floating-point numbers; give them as text"
+            )
+        column = column.cast(pl.Int64)
+    try:
+        return column.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise faults.refusal(None, f"the ids in {quoted(column.name)} are {column.dtype}, not text") from None

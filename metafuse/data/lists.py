@@ -1,0 +1,45 @@
+"""One topic of a pool."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Floats, Ints
+
+_NO_LABELS = np.empty(0)
+
+
+@attrs.frozen(eq=False)
+class Lists:
+    """What the runs list for one topic.
+
+    The documents of the union are numbered by descending id, so of two with one score the lower number wins.
+    """
+
+    topic: str
+    documents: Ints
+    """For each document, its place in the pool's vocabulary."""
+    rows: Sequence[Ints]
+    """For each run, the numbers of its documents, best first."""
+    scores: Sequence[Floats]
+    labels: Floats = _NO_LABELS
+    """For each document its label, NaN if it has none."""
+    judgments: Floats = _NO_LABELS
+    """Every label of the topic, listed by a run or not, highest first."""
+
+    def __len__(self) -> int:
+        return len(self.documents)
+
+    def of_runs(self, runs: Sequence[int]) -> "Lists":
+        listed = np.zeros(len(self), bool)
+        for run in runs:
+            listed[self.rows[run]] = True
+        renumbered = np.cumsum(listed, dtype=np.int32) - 1
+        return attrs.evolve(
+            self,
+            documents=self.documents[listed],
+            rows=[renumbered[self.rows[run]] for run in runs],
+            scores=[self.scores[run] for run in runs],
+            labels=self.labels[listed],
+        )

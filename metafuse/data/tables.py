@@ -1,0 +1,144 @@
+"""Runs and qrels in memory: columns, with the rows of each topic together and best first."""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
+
+import attrs
+import numpy as np
+import polars as pl
+
+from metafuse.arrays import Floats, Ints, bounds_of
+from metafuse.data.sources import PathLike
+from metafuse.data.writing import Format, write_table
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Table:
+    """Topic i owns the rows from `bounds[i]` to `bounds[i + 1]`. Topics are sorted as text."""
+
+    value_column: ClassVar[str]
+
+    name: str
+    topics: tuple[str, ...]
+    bounds: Ints
+    documents: pl.Series
+    values: Floats
+    source: str = ""
+    """The file that it came from, if any."""
+    notes: tuple[str, ...] = ()
+    """What reading it gave cause to warn of."""
+
+    @classmethod
+    def from_entries(cls, name: str, rows: pl.DataFrame, **details: Any) -> Self:
+        """Order sound entries by the one ranking rule: value descending, then id descending by bytes."""
+        ordered = rows.select("topic", "value", "document").sort(
+            "topic", "value", "document", descending=[False, True, True]
+        )
+        sizes, topics = ordered["topic"].rle().struct.unnest()
+        return cls(
+            name,
+            tuple(topics),
+            bounds_of(sizes.to_numpy()),
+            ordered["document"].rechunk(),
+            ordered["value"].to_numpy(),
+            **details,
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}: {len(self.topics):,} topics, {len(self):,} rows>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self.to_polars().equals(other.to_polars())
+
+    @property
+    def label(self) -> str:
+        """What a message calls it."""
+        return self.source or self.name
+
+    @functools.cached_property
+    def spans(self) -> dict[str, slice]:
+        edges = itertools.pairwise(self.bounds.tolist())
+        return {topic: slice(*edge) for topic, edge in zip(self.topics, edges, strict=True)}
+
+    @property
+    def topic_of_row(self) -> Ints:
+        return np.repeat(np.arange(len(self.topics), dtype=np.int32), np.diff(self.bounds))
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A SHA-256 of the content, the same whatever format it was read from."""
+        digest = hashlib.sha256(repr((self.topics, self.bounds.tolist())).encode())
+        digest.update(self.values.tobytes())
+        digest.update(self.documents.str.join("\n").item().encode())
+        return digest.hexdigest()
+
+    def only(self, topics: Iterable[str]) -> Self:
+        """The same, with no topic but these."""
+        wanted = set(topics)
+        kept = np.array([topic in wanted for topic in self.topics], bool)
+        rows = kept[self.topic_of_row]
+        return attrs.evolve(
+            self,
+            topics=tuple(itertools.compress(self.topics, kept)),
+            bounds=bounds_of(np.diff(self.bounds)[kept]),
+            documents=self.documents.filter(rows),
+            values=self.values[rows],
+        )
+
+    def to_polars(self) -> pl.DataFrame:
+        """A frame with the column names of ir_measures: `query_id`, `doc_id`, and `score` or `relevance`."""
+        topics = pl.Series(self.topics, dtype=pl.String).gather(self.topic_of_row)
+        return pl.DataFrame({"query_id": topics, "doc_id": self.documents, self.value_column: self.values})
+
+    def to_pandas(self, *, pyterrier: bool = False) -> Any:
+        """As `to_polars`; or with PyTerrier's names `qid`, `docno` and `label`, and its ranks from 0."""
+        import pandas
+
+        frame = self.to_polars()
+        if pyterrier:
+            names = {"query_id": "qid", "doc_id": "docno", "relevance": "label"}
+            frame = frame.rename(names, strict=False)
+            if "score" in frame.columns:
+                frame = frame.with_columns(rank=pl.int_range(pl.len()).over("qid"))
+        return pandas.DataFrame({column.name: column.to_numpy() for column in frame})
+
+    def to_dict(self) -> dict[str, dict[str, Any]]:
+        _, documents, values = (column.to_list() for column in self.to_polars())
+        return {topic: dict(zip(documents[span], values[span], strict=True)) for topic, span in self.spans.items()}
+
+    def save(self, path: PathLike, format: Format | None = None) -> None:
+        """Write it atomically. The file's name tells the format (.json, .parquet, else TREC) and compression."""
+        write_table(self, path, format)
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Run(Table):
+    """One system's scored documents for each topic."""
+
+    value_column: ClassVar[str] = "score"
+
+    distances: bool = False
+    """Whether the scores were distances, and have been negated."""
+
+    def as_distances(self) -> "Run":
+        """The run in which a lower score was the better one."""
+        if self.distances:
+            return self
+        rows = self.to_polars().select(topic="query_id", document="doc_id", value=0.0 - pl.col("score"))
+        return Run.from_entries(self.name, rows, source=self.source, notes=self.notes, distances=True)
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Qrels(Table):
+    """Relevance judgments: a whole-number label for each judged document of each topic."""
+
+    value_column: ClassVar[str] = "relevance"
+
+    def to_polars(self) -> pl.DataFrame:
+        return super().to_polars().cast({self.value_column: pl.Int64})

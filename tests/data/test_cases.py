@@ -1,0 +1,39 @@
+import json
+from pathlib import Path
+
+import pytest
+
+CASES = sorted(path.parent for path in Path(__file__).parents[1].glob("cases/*/expect.json"))
+MEASURES = ["-m", "AP", "-m", "nDCG@10", "-m", "P@5", "-m", "RR"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda path: path.name)
+def test_an_awkward_file_gives_the_right_value_or_names_its_fault(case, metafuse):
+    expected = json.loads((case / "expect.json").read_text())
+    qrels, runs = case / expected["files"]["qrels"], [case / name for name in expected["files"]["runs"]]
+
+    def means(run, *options):
+        [values] = json.loads(metafuse("eval", qrels, run, *MEASURES, "--json", *options).stdout)["runs"].values()
+        return list(values.values())
+
+    def close_to(values):
+        return pytest.approx(list(values.values()), abs=1e-9)
+
+    if expected["outcome"] == "error":
+        message = metafuse("eval", qrels, *runs, code=2).stderr
+        assert all(word in message for word in expected["error_mentions"]), message
+        return
+    assert means(runs[0]) == close_to(expected["metrics"])
+    for key, options in {
+        "metrics_shared_topics_only": ["--shared-topics"],
+        "metrics_relevance_level_2": ["-l2"],
+    }.items():
+        if key in expected:
+            assert means(runs[0], *options) == close_to(expected[key])
+    if fusion := expected.get("fusion"):
+        metafuse("fuse", *runs, "--fusion", "combsum", "-o", "fused")
+        assert means("fused") == close_to(fusion.get("metrics") or fusion["metrics_if_constant_list_maps_to_1"])
+
+
+def test_no_case_has_gone_missing():
+    assert len(CASES) == 30
