@@ -1,0 +1,1 @@
+"""Effectiveness measures, and tests of the differences between them."""

@@ -1,0 +1,61 @@
+"""What every measure has in common."""
+
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Flags, Floats
+from metafuse.measures.hits import Hits
+from metafuse.parameters import param
+
+
+@attrs.frozen(kw_only=True)
+class Measure:
+    """A subclass defines `per_topic`. The one definition serves both evaluation and training."""
+
+    cutoff: int | None = param(None, "Look at this many documents only", ge=1, le=10**9)
+    rel: int = param(1, "The lowest label that counts as relevant", ge=0, le=10**6)
+    judged_only: bool = param(False, "Remove unjudged documents from the ranking first")
+
+    after_at: ClassVar[str] = "cutoff"
+    """The parameter that `@` sets, as in `P@10`."""
+
+    def tracks(self, labels: Floats) -> Flags:
+        """Which documents count as hits."""
+        return labels >= self.rel
+
+    def per_topic(self, hits: Hits) -> Floats:
+        """The value of each topic (rows) under each ranking (columns)."""
+        raise NotImplementedError
+
+    def mean(self, values: Floats) -> Floats:
+        """Summarise the topics, which lie along the first axis."""
+        # A running sum adds in topic order whatever the array's shape, as trec_eval does.
+        total: Floats = np.cumsum(values, axis=0)[-1]
+        return total / len(values)
+
+    def for_testing(self, values: Floats) -> Floats:
+        """The per-topic values on the scale on which `mean` averages them, for significance tests."""
+        return values
+
+    def relevant(self, hits: Hits) -> Floats:
+        """R: the number of relevant documents of each topic, retrieved or not."""
+        return hits.judgments.at_least(self.rel)
+
+
+def located(measure: Measure, labels: Floats) -> Flags:
+    """The documents whose ranks `values` must be given. Unjudged ones have the label NaN."""
+    return labels >= 0 if measure.judged_only else measure.tracks(labels) & ~np.isnan(labels)
+
+
+def reach(measure: Measure, depth: int) -> int:
+    """The deepest rank that can matter in a list cut at `depth`."""
+    return depth if measure.judged_only else min(depth, measure.cutoff or depth)
+
+
+def values(measure: Measure, hits: Hits) -> Floats:
+    if measure.judged_only:
+        hits = hits.condensed()
+        hits = hits.where(measure.tracks(hits.label))
+    return measure.per_topic(hits.cut(measure.cutoff))

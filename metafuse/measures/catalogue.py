@@ -1,0 +1,200 @@
+"""The shipped measures. Each agrees with trec_eval 10.0 where that has it."""
+
+from typing import ClassVar, Literal
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Flags, Floats
+from metafuse.hooks import hookimpl
+from metafuse.measures.base import Measure
+from metafuse.measures.hits import Hits, ratio
+from metafuse.parameters import param
+
+
+@attrs.frozen(kw_only=True)
+class AveragePrecision(Measure):
+    """Average precision: the precision at each relevant document, summed and divided by R."""
+
+    def per_topic(self, hits: Hits) -> Floats:
+        return ratio(hits.total(hits.position / hits.rank), self.relevant(hits))
+
+
+@attrs.frozen(kw_only=True)
+class GeometricAveragePrecision(AveragePrecision):
+    """AP with a geometric mean over topics, each counted as at least 0.00001."""
+
+    def mean(self, values: Floats) -> Floats:
+        return np.exp(super().mean(self.for_testing(values)))
+
+    def for_testing(self, values: Floats) -> Floats:
+        return np.log(np.maximum(values, 0.00001))
+
+
+@attrs.frozen(kw_only=True)
+class Precision(Measure):
+    """The relevant share of the first k places, filled or not; without a cutoff, of the whole list."""
+
+    def per_topic(self, hits: Hits) -> Floats:
+        return hits.count / self.cutoff if self.cutoff else ratio(hits.count, hits.length)
+
+
+@attrs.frozen(kw_only=True)
+class Recall(Measure):
+    """The share of the relevant documents that is retrieved."""
+
+    def per_topic(self, hits: Hits) -> Floats:
+        return ratio(hits.count, self.relevant(hits))
+
+
+@attrs.frozen(kw_only=True)
+class F1(Measure):
+    """The harmonic mean of precision and recall."""
+
+    def per_topic(self, hits: Hits) -> Floats:
+        return ratio(2 * hits.count, self.relevant(hits) + (self.cutoff or hits.length))
+
+
+@attrs.frozen(kw_only=True)
+class NormalizedDiscountedGain(Measure):
+    """Gain discounted by log2(rank + 1), over that of the ideal ranking. `rel` has no effect."""
+
+    dcg: Literal["log2", "exp-log2"] = param("log2", "The gain is the label, or 2^label - 1 with exp-log2")
+
+    def tracks(self, labels: Floats) -> Flags:
+        return labels > 0
+
+    def per_topic(self, hits: Hits) -> Floats:
+        ideal = hits.judgments.remembered(self, lambda: self._gain(hits.judgments.ideal(self.cutoff)))
+        return ratio(self._gain(hits), ideal)
+
+    def _gain(self, hits: Hits) -> Floats:
+        gain = np.maximum(hits.label, 0)
+        if self.dcg == "exp-log2":
+            gain = np.exp2(np.minimum(gain, 900), dtype=float) - 1
+        return hits.total(gain / np.log2(hits.rank + 1))
+
+
+@attrs.frozen(kw_only=True)
+class ReciprocalRank(Measure):
+    """One over the rank of the first relevant document."""
+
+    def per_topic(self, hits: Hits) -> Floats:
+        return hits.best(1 / hits.rank)
+
+
+@attrs.frozen(kw_only=True)
+class RPrecision(Measure):
+    """Precision at rank R, the number of relevant documents."""
+
+    def per_topic(self, hits: Hits) -> Floats:
+        relevant = self.relevant(hits)
+        return ratio(hits.total(hits.rank <= hits.spread(relevant)), relevant)
+
+
+@attrs.frozen(kw_only=True)
+class Success(Measure):
+    """1 if any relevant document is retrieved, else 0."""
+
+    def per_topic(self, hits: Hits) -> Floats:
+        return np.minimum(hits.count, 1)
+
+
+@attrs.frozen(kw_only=True)
+class Bpref(Measure):
+    """How seldom judged non-relevant documents stand above relevant ones."""
+
+    def tracks(self, labels: Floats) -> Flags:
+        return labels >= 0
+
+    def per_topic(self, hits: Hits) -> Floats:
+        good, relevant = hits.where(hits.label >= self.rel), self.relevant(hits)
+        bad_above = np.minimum(hits.position - good.position, hits.spread(relevant))
+        most = np.minimum(hits.judgments.at_least(0) - relevant, relevant)
+        return ratio(hits.total(good.found * (1 - ratio(bad_above, hits.spread(most)))), relevant)
+
+
+@attrs.frozen(kw_only=True)
+class RankBiasedPrecision(Measure):
+    """Rank-biased precision with binary relevance (Moffat and Zobel 2008)."""
+
+    p: float = param(0.8, "Persistence: the chance of going on to the next document", gt=0, lt=1)
+
+    def per_topic(self, hits: Hits) -> Floats:
+        return (1 - self.p) * hits.total(np.exp((hits.rank - 1) * np.log(self.p)))
+
+
+@attrs.frozen(kw_only=True)
+class Judged(Measure):
+    """The share of the retrieved documents that is in the qrels, with any label."""
+
+    def tracks(self, labels: Floats) -> Flags:
+        return labels > -np.inf
+
+    def per_topic(self, hits: Hits) -> Floats:
+        return ratio(hits.count, hits.length)
+
+
+@attrs.frozen(kw_only=True)
+class InterpolatedPrecision(Measure):
+    """The best precision at or beyond a level of recall, as in `IPrec@0.3`."""
+
+    recall: float = param(0.0, "The level of recall", ge=0, le=1)
+    after_at: ClassVar[str] = "recall"
+
+    def per_topic(self, hits: Hits) -> Floats:
+        needed = np.floor(self.recall * self.relevant(hits) + 0.5)
+        return hits.best((hits.position >= hits.spread(needed)) * hits.position / hits.rank)
+
+
+@attrs.frozen(kw_only=True)
+class _Count(Measure):
+    def mean(self, values: Floats) -> Floats:
+        total: Floats = values.sum(axis=0)
+        return total
+
+
+@attrs.frozen(kw_only=True)
+class Retrieved(_Count):
+    """The number of documents retrieved, summed over topics."""
+
+    def per_topic(self, hits: Hits) -> Floats:
+        return hits.length + np.zeros(hits.rank.shape[1])
+
+
+@attrs.frozen(kw_only=True)
+class Relevant(_Count):
+    """The number of relevant documents, summed over topics."""
+
+    def per_topic(self, hits: Hits) -> Floats:
+        return self.relevant(hits) + np.zeros(hits.rank.shape[1])
+
+
+@attrs.frozen(kw_only=True)
+class RelevantRetrieved(_Count):
+    """The number of relevant documents retrieved, summed over topics."""
+
+    def per_topic(self, hits: Hits) -> Floats:
+        return hits.count
+
+
+@hookimpl
+def metafuse_measures() -> dict[str, type]:
+    return {
+        "AP": AveragePrecision,
+        "GMAP": GeometricAveragePrecision,
+        "nDCG": NormalizedDiscountedGain,
+        "P": Precision,
+        "R": Recall,
+        "F1": F1,
+        "RR": ReciprocalRank,
+        "Rprec": RPrecision,
+        "Success": Success,
+        "Bpref": Bpref,
+        "RBP": RankBiasedPrecision,
+        "Judged": Judged,
+        "IPrec": InterpolatedPrecision,
+        "NumRet": Retrieved,
+        "NumRel": Relevant,
+        "NumRelRet": RelevantRetrieved,
+    }

@@ -1,0 +1,152 @@
+"""Evaluating rankings against judgments."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import polars as pl
+
+from metafuse.arrays import Floats, Ints, bounds_of, places_in
+from metafuse.data.coverage import coverage_notes
+from metafuse.data.reading import read_qrels, read_run
+from metafuse.data.tables import Qrels, Run
+from metafuse.errors import InputError, warn
+from metafuse.measures import base
+from metafuse.measures.base import Measure
+from metafuse.measures.hits import Hits, Judgments
+from metafuse.measures.spelling import parse_measures
+from metafuse.registry import Registry, registry_with
+
+DEFAULT_MEASURES = ("AP", "nDCG@10", "P@10", "RR")
+
+
+@attrs.frozen(eq=False)
+class Evaluation:
+    """The values of some measures on each of some topics."""
+
+    measures: Mapping[str, Measure]
+    topics: Sequence[str]
+    values: Mapping[str, Floats]
+
+    @property
+    def means(self) -> dict[str, float]:
+        return {name: float(measure.mean(self.values[name])) for name, measure in self.measures.items()}
+
+    @property
+    def by_topic(self) -> dict[str, dict[str, float]]:
+        columns = {name: values.tolist() for name, values in self.values.items()}
+        return {topic: {name: columns[name][row] for name in columns} for row, topic in enumerate(self.topics)}
+
+    @classmethod
+    def joined(cls, parts: Sequence["Evaluation"]) -> "Evaluation":
+        """Evaluations of different topics as one, in topic order."""
+        topics = [topic for part in parts for topic in part.topics]
+        order = sorted(range(len(topics)), key=topics.__getitem__)
+        values = {name: np.concatenate([part.values[name] for part in parts])[order] for name in parts[0].values}
+        return cls(parts[0].measures, sorted(topics), values)
+
+
+def evaluate_labels(
+    measures: Mapping[str, Measure], topics: Sequence[str], judgments: Judgments, labels: Floats, bounds: Ints
+) -> Evaluation:
+    """Score rankings given as their documents' labels (NaN: unjudged), topic i from `bounds[i]` on."""
+    judged = np.flatnonzero(~np.isnan(labels))
+    length = np.diff(bounds)[:, None].astype(float)
+    values = {}
+    for name, measure in measures.items():
+        rows = judged[base.located(measure, labels[judged])]
+        edges = np.searchsorted(rows, bounds)
+        rank = rows + 1.0 - np.repeat(bounds[:-1], np.diff(edges))
+        hits = Hits(rank[:, None], labels[rows, None], edges, length, judgments)
+        values[name] = base.values(measure, hits)[:, 0]
+    return Evaluation(measures, topics, values)
+
+
+@attrs.frozen(eq=False, slots=False)
+class Evaluator:
+    """Qrels prepared once, for any number of runs. A judged topic that a run leaves out scores 0."""
+
+    qrels: Qrels
+    measures: Mapping[str, Measure]
+    depth: int | None = None
+
+    def __call__(self, run: Run) -> Evaluation:
+        spans = [run.spans.get(topic, slice(0, 0)) for topic in self.qrels.topics]
+        sizes = np.array([span.stop - span.start for span in spans]).clip(max=self.depth or len(run))
+        bounds = bounds_of(sizes)
+        rows = places_in(bounds) + np.repeat([span.start for span in spans], sizes)
+        topic = np.repeat(np.arange(len(spans), dtype=np.int32), sizes)
+        ranked = pl.LazyFrame({"topic": topic, "document": run.documents.gather(rows)}).with_row_index()
+        matches = ranked.join(self._needed.lazy(), ["topic", "document"]).select("index", "label").collect()
+        labels = np.full(len(rows), np.nan)
+        labels[matches["index"].to_numpy()] = matches["label"].to_numpy()
+        return evaluate_labels(self.measures, self.qrels.topics, self._judgments, labels, bounds)
+
+    @functools.cached_property
+    def _needed(self) -> pl.DataFrame:
+        qrels = self.qrels
+        needed = np.any([base.located(measure, qrels.values) for measure in self.measures.values()], axis=0)
+        columns = {"topic": qrels.topic_of_row, "document": qrels.documents, "label": qrels.values}
+        return pl.DataFrame(columns).filter(needed)
+
+    @functools.cached_property
+    def _judgments(self) -> Judgments:
+        return Judgments(self.qrels.values, self.qrels.bounds)
+
+
+def evaluate_runs(
+    qrels: Qrels,
+    runs: Sequence[Run],
+    measures: Mapping[str, Measure],
+    *,
+    shared_topics: bool = False,
+    depth: int | None = None,
+) -> dict[str, Evaluation]:
+    """Evaluate every run on the same topics: all judged ones, or those that every run answers."""
+    if depth is not None and depth < 1:
+        raise InputError(f"depth: {depth} is not accepted; give a whole number, at least 1")
+    warn(coverage_notes(qrels, runs, unanswered="left out" if shared_topics else "scored as 0"))
+    if shared_topics:
+        qrels = qrels.only(set(qrels.topics).intersection(*(run.topics for run in runs)))
+        if not qrels.topics:
+            raise InputError(f"no topic of {qrels.label} is answered by every run")
+    evaluator = Evaluator(qrels, measures, depth)
+    return {run.name: evaluator(run) for run in runs}
+
+
+def evaluate(
+    qrels: Any,
+    run: Any,
+    measures: str | Measure | Iterable[str | Measure] = DEFAULT_MEASURES,
+    *,
+    shared_topics: bool = False,
+    depth: int | None = None,
+    registry: Registry | None = None,
+) -> dict[str, float]:
+    """Each measure's mean, under its standard name. `qrels` and `run` are anything that the readers take."""
+    return _evaluation(qrels, run, measures, shared_topics, depth, registry).means
+
+
+def evaluate_per_topic(
+    qrels: Any,
+    run: Any,
+    measures: str | Measure | Iterable[str | Measure] = DEFAULT_MEASURES,
+    *,
+    shared_topics: bool = False,
+    depth: int | None = None,
+    registry: Registry | None = None,
+) -> dict[str, dict[str, float]]:
+    """As `evaluate`, but `{topic: {measure: value}}`."""
+    return _evaluation(qrels, run, measures, shared_topics, depth, registry).by_topic
+
+
+def _evaluation(
+    qrels: Any, run: Any, measures: Any, shared_topics: bool, depth: int | None, registry: Registry | None
+) -> Evaluation:
+    parsed = parse_measures(measures, registry or registry_with())
+    [result] = evaluate_runs(
+        read_qrels(qrels), [read_run(run)], parsed, shared_topics=shared_topics, depth=depth
+    ).values()
+    return result

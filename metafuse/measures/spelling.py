@@ -1,0 +1,119 @@
+"""Names of measures: read as ir_measures, trec_eval and ranx spell them; written as the first two do."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from metafuse.errors import InputError, quoted
+from metafuse.measures.base import Measure
+from metafuse.parameters import build, parameters, parse_call, parse_value
+from metafuse.registry import Registry
+
+# Ours: trec_eval's without a cutoff, and with one.
+_TREC_EVAL = {
+    "AP": ("map", "map_cut"),
+    "GMAP": ("gm_map", None),
+    "nDCG": ("ndcg", "ndcg_cut"),
+    "P": ("set_P", "P"),
+    "R": ("set_recall", "recall"),
+    "F1": ("set_F", None),
+    "RR": ("recip_rank", None),
+    "Success": (None, "success"),
+    "Bpref": ("bpref", None),
+    "IPrec": (None, "iprec_at_recall"),
+    "NumRet": ("num_ret", None),
+    "NumRel": ("num_rel", None),
+    "NumRelRet": ("num_rel_ret", None),
+}
+_ALIASES = {theirs.lower(): ours for ours, both in _TREC_EVAL.items() for theirs in both if theirs} | {
+    "mrr": "RR",
+    "precision": "P",
+    "setp": "P",
+    "setr": "R",
+    "setf": "F1",
+    "r-precision": "Rprec",
+    "r_precision": "Rprec",
+    "hit_rate": "Success",
+    "ndcg_burges": "nDCG",
+}
+_CUTOFFS = "5,10,15,20,30,100,200,500,1000"
+_LISTS = {
+    "p": f"P.{_CUTOFFS}",
+    "map_cut": f"map_cut.{_CUTOFFS}",
+    "ndcg_cut": f"ndcg_cut.{_CUTOFFS}",
+    "iprec_at_recall": "iprec_at_recall." + ",".join(str(tenth / 10) for tenth in range(11)),
+}
+_OFFICIAL = "num_ret num_rel num_rel_ret map gm_map Rprec bpref recip_rank iprec_at_recall P"
+_SPELLING = re.compile(
+    r"(?P<name>[^(@]+?)(?P<before>\(.*\))?(?:(?P<mark>[@_.])(?P<at>\d[\d.,]*))?(?P<after>\(.*\))?(?:-l(?P<level>\d+))?",
+    re.IGNORECASE,
+)
+
+
+def parse_measures(
+    spellings: str | Measure | Iterable[str | Measure], registry: Registry, defaults: Mapping[str, Any] = {}
+) -> dict[str, Measure]:
+    """The measures under their standard names. One spelling may stand for several, as `P.5,10` does."""
+    listed = [spellings] if isinstance(spellings, str | Measure) else spellings
+    measures = [measure for each in listed for measure in _parse(each, registry, defaults)]
+    if not measures:
+        raise InputError("no measure was given")
+    return {standard_name(measure, registry): measure for measure in measures}
+
+
+def parse_measure(spelling: str | Measure, registry: Registry) -> Measure:
+    measure, *others = parse_measures(spelling, registry).values()
+    if others:
+        raise InputError(f"{quoted(spelling)} stands for several measures; give one, such as P@10")
+    return measure
+
+
+def standard_name(measure: Measure, registry: Registry) -> str:
+    changed = _changed(measure)
+    name, at = registry.name_of(measure), changed.pop(measure.after_at, None)
+    if measure.after_at != "cutoff":
+        at = getattr(measure, measure.after_at)
+    name = "SetP" if name == "P" and at is None else name
+    inside = ",".join(f"{key}={value!r}" for key, value in changed.items())
+    return name + (f"({inside})" if inside else "") + ("" if at is None else f"@{at}")
+
+
+def trec_eval_name(measure: Measure, registry: Registry, defaults: Mapping[str, Any] = {}) -> str:
+    """What trec_eval calls the measure when run with the options in `defaults`, or else our name for it."""
+    at = getattr(measure, measure.after_at)
+    name = registry.name_of(measure)
+    theirs = _TREC_EVAL.get(name, (name, None))[at is not None]
+    own = {key for key, value in _changed(measure).items() if defaults.get(key) != value} - {measure.after_at}
+    if theirs is None or own or any(getattr(measure, key) != value for key, value in defaults.items()):
+        return standard_name(measure, registry)
+    return theirs if at is None else f"{theirs}_{at:.2f}" if isinstance(at, float) else f"{theirs}_{at}"
+
+
+def _changed(measure: Measure) -> dict[str, Any]:
+    pairs = ((each, getattr(measure, each.name)) for each in parameters(type(measure)))
+    return {each.name: value for each, value in pairs if value != each.default}
+
+
+def _parse(spelling: str | Measure, registry: Registry, defaults: Mapping[str, Any]) -> list[Measure]:
+    if isinstance(spelling, Measure):
+        return [spelling]
+    text = str(spelling).strip()
+    if text.lower() == "official":
+        return [measure for each in _OFFICIAL.split() for measure in _parse(each, registry, defaults)]
+    match = _SPELLING.fullmatch(_LISTS.get(text.lower(), text))
+    if not match:
+        raise InputError(f"cannot read the measure {quoted(text)}; write it as AP, nDCG@10 or P(rel=2)@5")
+    name, given = parse_call(match["name"] + (match["before"] or match["after"] or ""))
+    given = {**defaults, **{key.lower(): value for key, value in given.items()}}
+    cls: Any = registry.find("measure", _ALIASES.get(name.lower(), name)).cls
+    points = match["at"].split(",") if match["at"] else []
+    if match["level"]:
+        given["rel"] = int(match["level"])
+    if name.lower() == "ndcg_burges":
+        given["dcg"] = "exp-log2"
+    if name.lower() == "rbp" and match["mark"] == "." and match["at"].isdigit():
+        given["p"] = float(f"0.{points.pop()}")
+    try:
+        return [build(cls, given | at) for at in [{cls.after_at: parse_value(each)} for each in points] or [{}]]
+    except InputError as error:
+        raise InputError(f"measure {quoted(text)}: {error}") from None
