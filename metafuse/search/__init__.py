@@ -1,0 +1,1 @@
+"""Black-box search: the optimizer protocol, the spaces and the one search loop."""

@@ -1,0 +1,51 @@
+"""PSO and DE in alternation (Xia 2017, DOI 10.11907/rjdk.171793): the paper's PSODEFusion.
+
+The source draws one kind of step for each generation i, prints the switch probability p = 1/(1 + e^-i), and
+says that PSO should be likely early and DE late. The two disagree: as printed, p is 0.73 at once, and 60% of
+runs never take a PSO step. `literal` is the formula and `centred` is the prose.
+
+Our reconstruction: a draw below p means DE; the personal bests are DE's population; an accepted trial becomes
+the particle's position too; and velocities rest during a DE step.
+"""
+
+import math
+from typing import Literal
+
+import attrs
+import numpy as np
+
+import metafuse as mf
+from metafuse_optimizers.de import DifferentialEvolution
+from metafuse_optimizers.population import generations, progress
+from metafuse_optimizers.pso import ParticleSwarm, Swarm
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class AlternatingSwarm(DifferentialEvolution, ParticleSwarm):
+    """Each generation is a PSO step or a DE step, with DE growing likelier as the search goes on."""
+
+    schedule: Literal["centred", "literal", "scaled"] = mf.param(
+        "centred", "The chance of DE is the sigmoid of 10 (i/T - 1/2), of i as printed, or of i/T"
+    )
+
+    def search(self, space: mf.SearchSpace, rng: np.random.Generator) -> mf.Search:
+        [coin] = rng.spawn(1)  # a stream of its own, so that either step draws just as it does alone
+        total = generations(space, self.population)
+        x = space.sample(self.population, rng)
+        swarm = Swarm.at_rest(x, (yield x))
+        for i, along in enumerate(progress(space, self.population), 1):
+            if coin.random() < self.chance_of_de(i, total):
+                trials = space.repair(self.trials(swarm.personal.points, rng))
+                accepted = swarm.personal.select(trials, (yield trials))
+                swarm.x = np.where(accepted[:, None], trials, swarm.x)
+            else:
+                yield from self.fly(swarm, along, space, rng)
+
+    def chance_of_de(self, i: int, total: int) -> float:
+        z = {"centred": 10 * (i / total - 1 / 2), "literal": i, "scaled": i / total}[self.schedule]
+        return 1 / (1 + math.exp(-z))
+
+
+@mf.hookimpl
+def metafuse_optimizers() -> dict[str, type]:
+    return {"pso-de": AlternatingSwarm}
