@@ -1,0 +1,48 @@
+"""The objective against plain NumPy, on batches of 32 random weight vectors."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import metafuse as mf
+from harness import best_times, print_table, read_set
+from plain_numpy import PlainObjective
+
+REAL = ["robust04", "robust03", "dl-hard-doc", "acordar2", "medical2011"]
+SHAPES = {
+    "2 runs, 7,000 topics, 1 relevant": {"runs": 2, "topics": 7000, "relevant": 1, "skew": 0},
+    "110 runs": {"runs": 110, "topics": 25},
+    "depth 100": {"depth": 100, "relevant": 20},
+    "depth 10,000": {"depth": 10_000, "topics": 25},
+    "1,500 relevant": {"relevant": 1500, "skew": 0.2, "topics": 40},
+    "all scores rounded": {"ties": 1},
+}
+
+
+def main(data: Path) -> None:
+    header = ["Data", "NumPy, ms a vector", "AP, 1 thread", "AP, 2 threads", "AP, signed", "nDCG@10"]
+    print_table(header, (_row(*each) for each in _sets(data)))
+
+
+def _sets(data: Path) -> Iterator[tuple[str, mf.Qrels, list[mf.Run]]]:
+    yield from ((name, *read_set(data / name)) for name in REAL if (data / name).is_dir())
+    yield from ((f"simulated: {name}", *mf.simulate(**shape)) for name, shape in SHAPES.items())
+
+
+def _row(name: str, qrels: mf.Qrels, runs: list[mf.Run]) -> list[str]:
+    rng = np.random.default_rng(0)
+    batch, signed = rng.dirichlet(np.ones(len(runs)), 32), rng.normal(size=(32, len(runs)))
+    plain, single = PlainObjective(qrels, runs), mf.Objective(qrels, runs, jobs=1)
+    np.testing.assert_allclose(single(batch), plain(batch), atol=2e-3)
+    contenders = {
+        "plain": (plain, batch),
+        "one": (single, batch),
+        "two": (mf.Objective(qrels, runs, jobs=2), batch),
+        "signed": (single, signed),
+        "cut": (mf.Objective(qrels, runs, measure="nDCG@10", jobs=1), batch),
+    }
+    times = best_times({key: functools.partial(*each) for key, each in contenders.items()})
+    baseline = times.pop("plain")
+    return [name, f"{baseline / 32 * 1e3:.1f}", *(f"{baseline / each:.0f}x" for each in times.values())]

@@ -1,0 +1,1 @@
+"""Fusing runs: normalizers, fusion methods, models, and the objective with its kernel."""

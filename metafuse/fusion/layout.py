@@ -1,0 +1,119 @@
+"""Laying topics out for the kernel.
+
+A topic's documents are dealt into tiers of similar ones, the likely winners first. Inside a tier they are in
+the order of their numbers, which is the order in which they win ties.
+
+A topic is stored as blocks of rows. The first block holds the tracked documents; the second holds each tier's
+ceiling, its highest value from every run; the tiers follow. A row keeps only its non-zero entries, padded to
+the width of its block, so that the kernel's loops have lengths that the processor can predict.
+"""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Flags, Floats, Ints, bounds_of, places_in
+from metafuse.fusion.kernel import TIER_SIZE
+
+_LEADERS = 256
+_RESOLUTION_OF_32_BITS = 2.0**-20
+
+
+@attrs.frozen(eq=False)
+class TopicLayout:
+    block_rows: Ints
+    block_width: Ints
+    entry_run: Ints
+    entry_value: Floats
+    tie_winners: Ints
+    """For each tier and each tracked document, how many of the tier's rows would win a tie with it."""
+    tracked_label: Floats
+
+    @classmethod
+    def of(cls, terms: Floats, tracked: Flags, labels: Floats) -> "TopicLayout":
+        """`terms` is the documents-by-runs matrix whose weighted sum is the fused score."""
+        if not tracked.any():
+            terms, tracked, labels = np.zeros((1, terms.shape[1])), np.zeros(1, bool), np.zeros(1)
+        # A constant added to a run's column changes no ranking. This one makes absent documents 0.
+        by_run = terms.T - terms.min(axis=0)[:, None]
+        strength = by_run.sum(axis=0)
+        by_strength = np.argsort(-strength)
+        precision: type = np.float64 if _needs_64_bits(by_run, strength, by_strength, tracked) else np.float32
+        values: Floats = by_run.T.astype(precision, order="C")
+        chosen = by_strength[tracked[by_strength]]
+
+        tier = _tiers(values, by_strength)
+        by_tier, sizes = np.argsort(tier, kind="stable"), np.bincount(tier)
+        starts = bounds_of(sizes)[:-1]
+        tiered = values.take(by_tier, axis=0)
+        rows = np.vstack([values[chosen], np.maximum.reduceat(tiered, starts), tiered])
+        block_rows = np.concatenate([[len(chosen), len(sizes)], sizes])
+
+        offsets = np.arange(len(sizes)) * len(tier)
+        winners = np.searchsorted(np.repeat(offsets, sizes) + by_tier, offsets[:, None] + chosen) - starts[:, None]
+        return cls(
+            block_rows,
+            *_packed(rows, block_rows),
+            winners.astype(np.uint8).ravel(),
+            labels[chosen].astype(np.float32),
+        )
+
+    def work(self, reach: int) -> int:
+        """A rough cost, in entries scored. Comparing a tier with a tracked document costs about six."""
+        tracked, tiers = self.block_rows[:2]
+        needed = min(1.0, 3 * reach / (tiers * TIER_SIZE))
+        return int(700 + 10 * tiers + needed * (len(self.entry_value) + 6 * tracked * tiers))
+
+
+def concatenated(topics: Sequence[TopicLayout]) -> tuple[np.ndarray, ...]:
+    """Several topics as the kernel's arguments, from `blocks_of_topic` to `tracked_label`."""
+    rows, width, *rest = map(np.concatenate, zip(*(attrs.astuple(t, recurse=False) for t in topics), strict=True))
+    return bounds_of([len(topic.block_rows) for topic in topics]), rows, width, bounds_of(rows * width), *rest
+
+
+def _packed(rows: Floats, block_rows: Ints) -> tuple[Ints, Ints, Floats]:
+    """Each block's width, and the run and value of each entry."""
+    entries = np.flatnonzero(rows.ravel() != 0)
+    row = entries // rows.shape[1]
+    filled = np.bincount(row, minlength=len(rows))
+    block_width = np.maximum.reduceat(filled, bounds_of(block_rows)[:-1])
+    starts = bounds_of(np.repeat(block_width, block_rows))
+    places = np.arange(len(entries)) + (starts - bounds_of(filled))[row]
+    run, value = np.zeros(starts[-1], np.uint16), np.zeros(starts[-1], rows.dtype)
+    run[places], value[places] = entries - row * rows.shape[1], rows.ravel()[entries]
+    return block_width, run, value
+
+
+def _tiers(values: Floats, by_strength: Ints) -> Ints:
+    """The tier of each document.
+
+    The leaders go by strength alone. The rest are grouped by the run that speaks most for them: such documents
+    rise and fall together as the weights change, so a tier of them spans few scores.
+    """
+    group = (values.argmax(axis=1)[by_strength] + 1).astype(np.uint16)
+    group[:_LEADERS] = 0
+    by_group = np.argsort(group, kind="stable")
+    opens_a_tier = places_in(bounds_of(np.bincount(group))) % TIER_SIZE == 0
+    tiers_in_order = by_group[opens_a_tier].argsort().argsort()
+    # NumPy sorts 16-bit keys by radix, in linear time.
+    tier: Ints = np.empty(len(group), np.uint16 if len(tiers_in_order) < 60_000 else np.uint32)
+    tier[by_strength[by_group]] = tiers_in_order[opens_a_tier.cumsum() - 1]
+    return tier
+
+
+def _needs_64_bits(by_run: Floats, strength: Floats, by_strength: Ints, tracked: Flags) -> bool:
+    """Whether a tracked document has a near twin that 32 bits would take for a tie, or the values are extreme.
+
+    Neural rankers give such twins: copies of one text, whose scores differ by rounding noise.
+    """
+    ordered = strength[by_strength]
+    if ordered[0] > 1e30 or (ordered[ordered > 0] < 1e-25).any():
+        return True
+    close = ordered[:-1] - ordered[1:] < ordered[:-1] * _RESOLUTION_OF_32_BITS
+    cluster = np.concatenate([[0], np.cumsum(~close)])
+    watched = np.zeros(cluster[-1] + 1, bool)
+    watched[cluster[tracked[by_strength]]] = True
+    pairs = np.flatnonzero(close & watched[cluster[1:]])
+    apart = np.abs(by_run[:, by_strength[pairs]] - by_run[:, by_strength[pairs + 1]]).max(axis=0)
+    return bool(((apart > 0) & (apart < ordered[pairs] * _RESOLUTION_OF_32_BITS)).any())

@@ -1,0 +1,34 @@
+"""The objective that optimizers maximise, for use with any optimizer at all."""
+
+from typing import Any
+
+from metafuse.fusion.method import DEFAULT_DEPTH, Method
+from metafuse.fusion.scorer import Scorer
+from metafuse.fusion.training import Training
+from metafuse.fusion.workflow import judged_pool
+from metafuse.registry import Registry, registry_with
+from metafuse.threads import thread_count
+
+
+class Objective(Scorer):
+    """The measure of the runs' weighted sum: call it with an (n, runs) array of weights to get n values.
+
+    Any finite weights will do. The columns are the runs in the order given, as in `names`.
+    """
+
+    def __init__(
+        self,
+        qrels: Any,
+        runs: Any,
+        normalizer: Any = None,
+        measure: Any = "AP",
+        *,
+        depth: int = DEFAULT_DEPTH,
+        jobs: int | None = None,
+        registry: Registry | None = None,
+    ) -> None:
+        method = Method.of(registry or registry_with(), "combsum", normalizer, measure=measure, depth=depth)
+        pool = judged_pool(qrels, runs, jobs)
+        training = Training(pool, method, jobs=thread_count(jobs))
+        self.names, self.topics = pool.names, pool.topics
+        super().__init__(training.prepared(), len(pool.names), method.measure, depth, training.jobs)

@@ -1,0 +1,123 @@
+"""Driving the kernel: topics are shared out among threads, and candidates among the lanes of a vector."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Floats, Ints, bounds_of
+from metafuse.data.lists import Lists
+from metafuse.errors import InputError, counted
+from metafuse.fusion.kernel import TIER_SIZE, rank_tracked
+from metafuse.fusion.lanes import empty_lanes
+from metafuse.fusion.layout import TopicLayout, concatenated
+from metafuse.measures import base
+from metafuse.measures.base import Measure
+from metafuse.measures.catalogue import AveragePrecision
+from metafuse.measures.hits import Hits, Judgments
+
+_WIDE, _NARROW = 32, 8
+# Below this much work, waking another thread costs more than it saves.
+_WORK_FOR_A_THREAD = 150_000
+# The measure's arrays for this many tracked documents stay in the processor's cache.
+_SLOTS_IN_A_SHARE = 4096
+
+
+@attrs.frozen(eq=False)
+class PreparedTopic:
+    layout: TopicLayout
+    size: int
+    judgments: Floats
+
+    @classmethod
+    def of(cls, lists: Lists, terms: Floats, measure: Measure) -> "PreparedTopic":
+        tracked = base.located(measure, lists.labels)
+        return cls(TopicLayout.of(terms, tracked, lists.labels), len(lists), lists.judgments)
+
+
+class Scorer:
+    """A measure of the weighted sum of some columns, as a function of the weights."""
+
+    def __init__(self, topics: Sequence[PreparedTopic], dim: int, measure: Measure, depth: int, jobs: int) -> None:
+        self.dim, self.measure = dim, measure
+        reach = base.reach(measure, depth)
+        work = np.array([topic.layout.work(reach) for topic in topics])
+        jobs = int(np.clip(work.sum() // _WORK_FOR_A_THREAD, 1, jobs))
+        groups = list(_shared_out(topics, work, reach, jobs))
+        self._shares = [_Share([topics[index] for index in group], measure, depth) for group in groups]
+        self._topic_order = np.concatenate(groups).argsort()
+        self._threads = ThreadPoolExecutor(jobs) if jobs > 1 else None
+
+    def __call__(self, weights: Any) -> Floats:
+        """The mean over topics for each row of `weights`; for a single vector, one number."""
+        return self.measure.mean(self.per_topic(weights).T)
+
+    def per_topic(self, weights: Any) -> Floats:
+        """A row for each weight vector and a column for each topic."""
+        given = np.asarray(weights, float)
+        if given.ndim not in (1, 2) or given.shape[-1] != self.dim or not np.isfinite(given).all():
+            found = f"have shape {given.shape}" if np.isfinite(given).all() else "are not all finite"
+            raise InputError(f"weights: give rows of {counted(self.dim, 'number')}, one for each run; these {found}")
+        rows = np.atleast_2d(given)
+        # Scaling by a power of two changes no ranking, and brings any finite weights within 32 bits' range.
+        rows = np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1])
+        spread = self._threads.map if self._threads else map
+        values = np.concatenate(list(spread(lambda share: share.values(rows), self._shares)))[self._topic_order].T
+        return values if given.ndim == 2 else values[0]
+
+
+@functools.cache
+def load_kernel() -> None:
+    layout = TopicLayout.of(np.ones((1, 1)), np.ones(1, bool), np.ones(1))
+    Scorer([PreparedTopic(layout, 1, np.ones(1))], 1, AveragePrecision(), 1, 1)(np.ones((_WIDE, 1)))
+
+
+def _shared_out(topics: Sequence[PreparedTopic], work: Ints, reach: int, jobs: int) -> Iterator[Ints]:
+    """The topics' indices in groups of one precision and of about equal work."""
+    slots = np.minimum([len(topic.layout.tracked_label) for topic in topics], reach)
+    precision = np.array([topic.layout.entry_value.itemsize for topic in topics])
+    shares = jobs * (1 + slots.sum() // (jobs * _SLOTS_IN_A_SHARE))
+    for each in np.unique(precision):
+        members = np.flatnonzero(precision == each)
+        done = bounds_of(work[members])
+        marks = np.linspace(0, done[-1], 1 + int(np.ceil(shares * done[-1] / work.sum())))
+        yield from (members[a:b] for a, b in itertools.pairwise(np.unique(np.searchsorted(done, marks))))
+
+
+class _Share:
+    """Topics that one thread scores. A topic's values do not depend on the share that it is in."""
+
+    def __init__(self, topics: Sequence[PreparedTopic], measure: Measure, depth: int) -> None:
+        layouts = [topic.layout for topic in topics]
+        self._measure, self._reach = measure, base.reach(measure, depth)
+        self._layout = concatenated(layouts)
+        self._precision = layouts[0].entry_value.dtype.type
+        self._most_tracked = max(len(layout.tracked_label) for layout in layouts)
+        self._bounds = bounds_of([min(len(layout.tracked_label), self._reach) for layout in layouts])
+        self._length = np.array([[min(topic.size, depth)] for topic in topics], float)
+        self._judgments = Judgments.of([topic.judgments for topic in topics])
+
+    def values(self, weights: Floats) -> Floats:
+        values = np.empty((len(self._length), len(weights)))
+        for start in range(0, len(weights), _WIDE):
+            values[:, start : start + _WIDE] = self._batch(weights[start : start + _WIDE])
+        return values
+
+    def _batch(self, rows: Floats) -> Floats:
+        width = _NARROW if len(rows) <= _NARROW else _WIDE
+        weights, positive_weights = (empty_lanes(rows.shape[1], self._precision, width) for _ in range(2))
+        # Spare lanes repeat real candidates, so that they never keep a tier from being skipped.
+        weights["lanes"] = rows[np.arange(width) % len(rows)].T
+        positive_weights["lanes"] = np.maximum(weights["lanes"], 0)
+        ordinals = np.int32 if self._precision is np.float32 else np.int64
+        bars, rivals = (empty_lanes(length, ordinals, width) for length in (self._most_tracked, 2 * TIER_SIZE))
+        beaten_by = empty_lanes(self._most_tracked, np.int32, width)
+        ranks, labels = (empty_lanes(self._bounds[-1] + 1, np.float32, width) for _ in range(2))
+        scratch = bars, rivals, beaten_by, *np.empty((2, self._most_tracked), np.uint32)
+        rank_tracked(weights, positive_weights, self._reach, *self._layout, *scratch, ranks, labels)
+        rank, label = (each["lanes"][:-1, : len(rows)] for each in (ranks, labels))
+        return base.values(self._measure, Hits(rank.astype(float), label, self._bounds, self._length, self._judgments))

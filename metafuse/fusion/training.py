@@ -1,0 +1,133 @@
+"""What a fusion may learn from: the training topics, and nothing else."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Flags, Floats
+from metafuse.data.lists import Lists
+from metafuse.data.pool import Pool
+from metafuse.errors import InputError
+from metafuse.fusion.base import Example, Normalizer, State
+from metafuse.fusion.candidates import Candidates
+from metafuse.fusion.method import Method
+from metafuse.search.loop import SearchResult, optimize
+from metafuse.search.protocol import Optimizer
+from metafuse.search.spaces import SignedWeights, Simplex
+
+if TYPE_CHECKING:
+    from metafuse.fusion.scorer import PreparedTopic, Scorer
+
+Progress: TypeAlias = Callable[[int, float], None]
+"""Is told the evaluations spent and the best score so far. It may raise, to cancel."""
+Terms: TypeAlias = Callable[[Candidates], Floats]
+Layouts: TypeAlias = dict[str, dict[str, "PreparedTopic"]]
+
+_VALUES: Terms = operator.attrgetter("values")
+
+
+@attrs.define(eq=False, slots=False)
+class Training:
+    pool: Pool
+    method: Method
+    seed: int | Sequence[int] = 0
+    jobs: int = 1
+    progress: Progress | None = None
+    layouts: Layouts = attrs.Factory(dict)
+    """Trainings on the same runs may share this, so that each topic is laid out once."""
+    searches: list[SearchResult] = attrs.Factory(list)
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.pool.names
+
+    @property
+    def optimizer(self) -> Optimizer | None:
+        return self.method.optimizer
+
+    @functools.cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    @functools.cached_property
+    def fitted(self) -> dict[str, State]:
+        """The state of the method's normalizer for each run."""
+        return self.fit_normalizer(self.method.normalizer)
+
+    def topics(self) -> Iterator[Candidates]:
+        return map(self._candidates, self._judged())
+
+    def relevant(self, topic: Candidates) -> Flags:
+        return topic.lists.labels >= self.method.measure.rel
+
+    def fit_normalizer(self, normalizer: Normalizer) -> dict[str, State]:
+        if type(normalizer).fit is Normalizer.fit:
+            return {}
+        level, topics = self.method.measure.rel, self._judged()
+        totals = [int((lists.judgments >= level).sum()) for lists in topics]
+        return {
+            name: normalizer.fit(
+                [
+                    Example(lists.scores[run], lists.labels[lists.rows[run]] >= level, total)
+                    for lists, total in zip(topics, totals, strict=True)
+                ]
+            )
+            for run, name in enumerate(self.names)
+        }
+
+    def prepared(self, terms: Terms = _VALUES) -> list["PreparedTopic"]:
+        """Each topic's matrix of terms, laid out for the kernel."""
+        from metafuse.fusion.scorer import PreparedTopic  # importing numba takes a third of a second
+
+        method = self.method
+        # With a fitted normalizer, a topic's layout depends on the other training topics too.
+        reusable = not self.fitted and terms == getattr(method.fusion, "terms", None)
+        known = (
+            self.layouts.setdefault(repr((method.fusion, method.normalizer, method.measure)), {}) if reusable else {}
+        )
+        for lists in self._judged():
+            if lists.topic not in known:
+                known[lists.topic] = PreparedTopic.of(lists, terms(self._candidates(lists)), method.measure)
+        return [known[topic] for topic in self.pool.topics]
+
+    def scorer(self, terms: Terms = _VALUES) -> "Scorer":
+        """The method's measure on the training topics, as a function of the weights of the terms."""
+        from metafuse.fusion.scorer import Scorer
+
+        return Scorer(self.prepared(terms), len(self.names), self.method.measure, self.method.depth, self.jobs)
+
+    def warm_up(self) -> None:
+        """Load the kernel if it will be needed, so that a timed fit does not pay for that."""
+        if self.optimizer:
+            from metafuse.fusion.scorer import load_kernel
+
+            load_kernel()
+
+    def search_weights(self, terms: Terms = _VALUES) -> Floats:
+        """The weights of the terms that the method's optimizer finds."""
+        method = self.method
+        result = optimize(
+            self.scorer(terms),
+            (SignedWeights if method.signed else Simplex)(len(self.names)),
+            method.optimizer,
+            evaluations=method.evaluations,
+            seed=self.rng,
+            progress=self.progress,
+            registry=method.registry,
+        )
+        self.searches.append(result)
+        return result.best
+
+    def _candidates(self, lists: Lists) -> Candidates:
+        return Candidates(self.names, lists, self.method.normalizer, self.fitted)
+
+    def _judged(self) -> Sequence[Lists]:
+        if not self.pool.judged:
+            raise InputError(
+                "this method learns from relevance judgments; make a model with `metafuse train`, and fuse with --model"
+            )
+        return self.pool.lists

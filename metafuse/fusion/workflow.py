@@ -1,0 +1,152 @@
+"""Training and fusing, from runs and qrels in any form."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from metafuse import __version__
+from metafuse.data.coverage import coverage_notes
+from metafuse.data.pool import Pool
+from metafuse.data.reading import read_qrels, read_runs
+from metafuse.data.splits import k_fold
+from metafuse.data.tables import Run
+from metafuse.errors import InputError, quoted, warn
+from metafuse.fusion.fitting import best_member, evaluate_member, evaluate_model, fit
+from metafuse.fusion.method import DEFAULT_DEPTH, Method
+from metafuse.fusion.model import Model
+from metafuse.fusion.training import Layouts, Training
+from metafuse.measures import base
+from metafuse.measures.base import Measure
+from metafuse.measures.evaluation import Evaluation
+from metafuse.measures.spelling import parse_measures
+from metafuse.registry import Registry, registry_with
+from metafuse.search.loop import DEFAULT_EVALUATIONS
+from metafuse.threads import thread_count
+
+FUSED, BEST_MEMBER, COMBSUM = "Fused", "Best single run", "CombSUM"
+
+
+@attrs.frozen
+class Outcome:
+    model: Model
+    held_out: Mapping[str, Evaluation]
+    """Cross-validated figures of the method and of its baselines; empty without folds."""
+    fold_models: list[Model]
+
+
+def train(
+    qrels: Any,
+    runs: Any,
+    *,
+    fusion: Any = None,
+    normalizer: Any = None,
+    optimizer: Any = None,
+    measure: Any = "AP",
+    evaluations: int = DEFAULT_EVALUATIONS,
+    signed: bool = False,
+    depth: int = DEFAULT_DEPTH,
+    folds: int | None = 0,
+    seed: int = 0,
+    jobs: int | None = None,
+    registry: Registry | None = None,
+) -> Model:
+    """Fit a model on all judged topics. With `folds`, `model.about["held_out"]` has cross-validated figures."""
+    registry = registry or registry_with()
+    measures = parse_measures(measure, registry)
+    settings = {"evaluations": evaluations, "signed": signed, "depth": depth}
+    method = Method.of(registry, fusion, normalizer, optimizer, measure=next(iter(measures.values())), **settings)
+    return validate_and_fit(judged_pool(qrels, runs, jobs), method, measures, folds, seed, jobs).model
+
+
+def fuse(
+    runs: Any,
+    fusion: Any = "combsum",
+    normalizer: Any = None,
+    *,
+    depth: int = DEFAULT_DEPTH,
+    name: str = "metafuse",
+    registry: Registry | None = None,
+) -> Run:
+    """Fuse runs by a method that needs no judgments."""
+    method = Method.of(registry or registry_with(), fusion, normalizer, depth=depth)
+    pool = Pool.align(read_runs(runs))
+    model = fit(Training(pool, method))
+    warn(pool.gaps())
+    return pool.to_run(name, model.rank_pool(pool))
+
+
+def judged_pool(qrels: Any, runs: Any, jobs: int | None = None) -> Pool:
+    qrels, runs = read_qrels(qrels), read_runs(runs, jobs=jobs)
+    warn(coverage_notes(qrels, runs))
+    return Pool.align(runs, qrels)
+
+
+def validate_and_fit(
+    pool: Pool,
+    method: Method,
+    measures: Mapping[str, Measure],
+    folds: int | None,
+    seed: int,
+    jobs: int | None,
+    progress: Callable[[float], None] = lambda done: None,
+) -> Outcome:
+    """Cross-validate, then fit on all topics. `folds` of None means five, or as many as there are topics."""
+    if not isinstance(seed, int) or seed < 0:
+        raise InputError(f"seed: {quoted(seed)} is not accepted; give a whole number, at least 0")
+    check_learnable(pool, method.measure, method.measure_name)
+    if folds is None:
+        folds = min(5, len(pool.lists)) if len(pool.lists) > 1 else 0
+    splits = k_fold(pool.topics, folds) if folds else []
+    layouts: Layouts = {}
+
+    def training_on(topics: Pool, step: int) -> Training:
+        def report(spent: int, _: float) -> None:
+            progress((step + min(1, spent / method.evaluations)) / (len(splits) + 1))
+
+        report(0, 0)
+        return Training(topics, method, seed, thread_count(jobs), report, layouts)
+
+    plain = fit(Training(pool, Method.of(method.registry, "combsum", _finite_for(pool), depth=method.depth)))
+    fold_models, parts = [], []
+    for step, split in enumerate(splits):
+        seen, unseen = pool.of_topics(split.train), pool.of_topics(split.test)
+        fold_models.append(fit(training_on(seen, step)))
+        member = best_member(seen, method.measure, method.depth)
+        parts.append(
+            {
+                FUSED: evaluate_model(fold_models[-1], unseen, measures),
+                COMBSUM: evaluate_model(plain, unseen, measures),
+                BEST_MEMBER: evaluate_member(member, unseen, measures, method.depth),
+            }
+        )
+    held_out = {row: Evaluation.joined([part[row] for part in parts]) for row in (parts[0] if parts else ())}
+    training = training_on(pool, len(splits))
+    model = fit(training)
+    settings = method.settings()
+    about: dict[str, Any] = {
+        "training": evaluate_model(model, pool, measures).means,
+        "held_out": held_out[FUSED].means if held_out else None,
+        "topics": len(pool.lists),
+        "folds": folds,
+        "measure": method.measure_name,
+        **{key: value for key, value in settings.items() if key in ("optimizer", "signed")},
+        "evaluations": sum(search.evaluations for search in training.searches),
+        "seed": seed,
+        "metafuse": __version__,
+    }
+    return Outcome(attrs.evolve(model, about=about), held_out, fold_models)
+
+
+def check_learnable(pool: Pool, measure: Measure, name: str) -> None:
+    if not any(base.located(measure, lists.labels).any() for lists in pool.lists):
+        raise InputError(
+            f"no run lists a document that counts for {name}, so there is nothing to learn from; "
+            "check the document ids and the relevance level"
+        )
+
+
+def _finite_for(pool: Pool) -> str:
+    """The CombSUM baseline uses min-max, unless an infinite score rules that out."""
+    ends = (scores[end] for lists in pool.lists for scores in lists.scores if len(scores) for end in (0, -1))
+    return "reciprocal" if any(abs(score) == float("inf") for score in ends) else "minmax"

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+import metafuse as mf
+import oracles
+from metafuse.fusion.fitting import fit
+from metafuse.fusion.method import Method
+from metafuse.fusion.training import Training
+from metafuse.fusion.workflow import judged_pool
+from metafuse.registry import registry_with
+
+pytestmark = pytest.mark.filterwarnings("ignore::metafuse.InputWarning")
+
+
+def exact_weights(rng, count, runs):
+    """Zeros, signs and small whole numbers, whose sums tie often and round never."""
+    return rng.choice([0, 0, 1, 2, 3, -1], (count, runs)).astype(float)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_kernel_equals_a_plain_sort(seed):
+    rng = np.random.default_rng(seed)
+    qrels, runs = oracles.awkward_inputs(rng, documents=[8, 90, 700][seed % 3])
+    depth, weights = int(rng.choice([1, 3, 20, 65, 1000])), exact_weights(rng, rng.choice([1, 9, 35]), 3)
+    rankings = [
+        {topic: oracles.ranked(oracles.weighted_sum(runs, row, topic))[:depth] for topic in qrels} for row in weights
+    ]
+    for name, value in {"AP": oracles.average_precision, "nDCG@10": lambda *pair: oracles.ndcg(*pair, 10)}.items():
+        expected = [np.mean([value(ranking[topic], qrels[topic]) for topic in qrels]) for ranking in rankings]
+        assert mf.Objective(qrels, runs, measure=name, depth=depth)(weights) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    "name", [*registry_with().components["measure"], "Bpref@5", "P@4", "IPrec@0.4", "AP(judged_only=true)@5"]
+)
+def test_any_measure_is_optimised_as_it_is_reported(name):
+    name, rng = "SetP" if name == "P" else name, np.random.default_rng(1)
+    qrels, runs = oracles.awkward_inputs(rng, topics=8)
+    model = fit(Training(judged_pool(qrels, runs), Method.of(registry_with(), "combsum", depth=25)))
+    weights = exact_weights(rng, 10, 3)
+    for row, value in zip(weights, mf.Objective(qrels, runs, measure=name, depth=25)(weights), strict=True):
+        model.state["weights"] = dict(zip(model.runs, row, strict=True))
+        assert [value] == pytest.approx(list(mf.evaluate(qrels, model.fuse(runs), name).values()), abs=1e-12)
+
+
+def test_values_depend_on_neither_threads_nor_batch_nor_scale():
+    qrels, runs = mf.simulate(topics=40, runs=5, depth=500)
+    weights = np.random.default_rng(0).dirichlet(np.ones(5), 40)
+    alone, shared = (mf.Objective(qrels, runs, jobs=jobs) for jobs in (1, 3))
+    values = alone(weights).tolist()
+    assert shared(weights).tolist() == values
+    assert [alone(row) for row in weights] == values
+    assert alone(weights * 2.0**900).tolist() == values
+
+
+def test_near_twins_keep_their_64_bit_order():
+    run = {"1": {"a": 1.0, "b": 1 - 1e-12, "c": 0.0}, "2": {"a": 1.0, "b": 0.5}}
+    assert mf.Objective({"1": {"a": 1}, "2": {"b": 1}}, [run, run]).per_topic([0.3, 0.7]).tolist() == [1, 0.5]
+
+
+@pytest.mark.parametrize("weights", [[[1, 2]], [[1, 2, 3, np.nan]], np.ones((1, 1, 4))])
+def test_bad_weights_are_refused(small, weights):
+    with pytest.raises(mf.InputError, match="rows of 4 numbers"):
+        mf.Objective(*small)(weights)
