@@ -1,0 +1,46 @@
+"""The command line. Commands parse, call and draw; each imports what it needs only when it runs."""
+
+import io
+import os
+import sys
+
+import click
+
+from metafuse import __version__
+from metafuse.cli.evaluate import evaluate
+from metafuse.cli.fuse import fuse
+from metafuse.cli.outcomes import Commands
+from metafuse.cli.study import init, report, run
+from metafuse.cli.train import train
+
+
+@click.group(
+    cls=Commands,
+    commands=[evaluate, train, fuse, run, init, report],
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="metafuse")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """Learn how to fuse the rankings of several search systems.
+
+    To see it work, try `metafuse run demo`.
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def main() -> None:
+    # The work is spread over threads of our own, with which BLAS's would only compete.
+    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter must not end the command
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        cli(prog_name="metafuse")
+    except SystemExit as stop:
+        if stop.code == Commands.INTERRUPTED:  # without waiting for threads that may be deep in a plugin
+            sys.stdout.flush()
+            os._exit(Commands.INTERRUPTED)
+        raise

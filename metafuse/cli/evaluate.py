@@ -1,0 +1,72 @@
+"""`metafuse eval`."""
+
+from typing import Any
+
+import click
+
+from metafuse.cli import options
+
+
+@click.command("eval", cls=options.WithComponents, kinds=["measure"])
+@click.argument("qrels")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option(
+    "-m",
+    "--measure",
+    "measures",
+    multiple=True,
+    metavar="MEASURE",
+    help="Repeat for more.  [default: AP, nDCG@10, P@10, RR]",
+)
+@click.option("-q", "--per-topic", is_flag=True, help="Show every topic's values too.")
+@click.option(
+    "-l",
+    "--rel",
+    type=click.IntRange(0),
+    metavar="N",
+    help="The lowest relevant label, for measures that name none.",
+)
+@click.option("-J", "--judged-only", is_flag=True, help="Remove unjudged documents from the rankings first.")
+@click.option(
+    "-M",
+    "--depth",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    help="Use only each topic's first N documents.",
+)
+@click.option(
+    "--shared-topics",
+    is_flag=True,
+    help="Average over the topics that every run answers, not all judged ones.",
+)
+@click.option("--baseline", metavar="NAME", help="The run that the others are tested against.  [default: the first]")
+@click.option("--trec", is_flag=True, help="Print trec_eval's three columns, by default with its measures.")
+@options.as_json
+@options.on_bad_line
+@options.distances
+@options.jobs
+@options.plugin
+def evaluate(qrels: str, runs: tuple[str, ...], measures: tuple[str, ...], **given: Any) -> None:
+    """Score runs against relevance judgments, and test their differences.
+
+    A RUN is a file, a folder of runs, NAME=PATH, or - for standard input.
+    """
+    from metafuse.cli import evaluation_output as output
+    from metafuse.data.reading import read_inputs
+    from metafuse.measures.comparison import Comparison
+    from metafuse.measures.evaluation import DEFAULT_MEASURES, evaluate_runs
+    from metafuse.measures.spelling import parse_measures, trec_eval_name
+
+    if given["trec"] and given["as_json"]:
+        raise click.UsageError("give --trec or --json, not both")
+    registry = options.registry_for(given["plugins"])
+    defaults = {key: given[key] for key in ("rel", "judged_only") if given[key] is not None and given[key] is not False}
+    parsed = parse_measures(measures or (["official"] if given["trec"] else DEFAULT_MEASURES), registry, defaults)
+    inputs = read_inputs(qrels, runs, given["on_bad_line"], given["distances"], given["jobs"])
+    evaluations = evaluate_runs(*inputs, parsed, shared_topics=given["shared_topics"], depth=given["depth"])
+    if given["trec"]:
+        names = {name: trec_eval_name(measure, registry, defaults) for name, measure in parsed.items()}
+        output.print_trec(evaluations, names, per_topic=given["per_topic"], with_heading=not measures)
+    else:
+        show = output.print_as_json if given["as_json"] else output.print_tables
+        show(evaluations, Comparison.of(evaluations, given["baseline"]), per_topic=given["per_topic"])

@@ -1,0 +1,59 @@
+"""`metafuse fuse`."""
+
+from typing import Any
+
+import click
+
+from metafuse.cli import options
+
+
+@click.command(cls=options.WithComponents, kinds=["fusion", "normalizer"])
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="OUT",
+    help="The fused run: TREC text, .json or .parquet; - for standard output.",
+)
+@click.option("--model", metavar="MODEL.json", help="A model from `metafuse train`. It finds its runs by name.")
+@options.fusion
+@options.normalizer
+@click.option(
+    "--depth",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Documents kept for each topic.  [default: 1000, or the model's]",
+)
+@click.option("--tag", default="metafuse", show_default=True, help="The run tag of a TREC file.")
+@options.on_bad_line
+@options.distances
+@options.jobs
+@options.plugin
+def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | None, **given: Any) -> None:
+    """Fuse runs into one, with a trained model or by a method that needs no judgments.
+
+    A RUN is a file, a folder of runs, NAME=PATH, or - for standard input.
+    """
+    from metafuse.data.atomic import check_output
+    from metafuse.data.reading import name_runs, read_runs
+    from metafuse.fusion import workflow
+    from metafuse.fusion.method import DEFAULT_DEPTH
+    from metafuse.fusion.model import Model
+
+    if bool(model) == bool(fusion) or (model and given["normalizer"]):
+        raise click.UsageError("give either --model MODEL.json, or --fusion NAME and perhaps --normalizer NAME")
+    registry, named = options.registry_for(given["plugins"]), name_runs(runs)
+    check_output(output, [*named.values(), *given["plugins"], *filter(None, [model])])
+    reading = {"on_bad_line": given["on_bad_line"], "jobs": given["jobs"]}
+    if model:
+        loaded = Model.load(model, registry)
+        members = read_runs(loaded.pick(named), distances=[*given["distances"], *loaded.distances], **reading)
+        fused = loaded.fuse(members, depth=given["depth"], name=given["tag"])
+    else:
+        members, depth = (
+            read_runs(named, distances=given["distances"], **reading),
+            given["depth"] or DEFAULT_DEPTH,
+        )
+        fused = workflow.fuse(members, fusion, given["normalizer"], depth=depth, name=given["tag"], registry=registry)
+    fused.save(output)

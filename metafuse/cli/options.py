@@ -1,0 +1,62 @@
+"""Options that several commands share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from metafuse.cli.outcomes import say
+
+if TYPE_CHECKING:
+    from metafuse.registry import Kind, Registry
+
+plugin = click.option("--plugin", "plugins", multiple=True, metavar="FILE", help="Load a plugin from a Python file.")
+on_bad_line = click.option(
+    "--on-bad-line",
+    type=click.Choice(["error", "skip"]),
+    default="error",
+    show_default=True,
+    help="Refuse a file that has a bad line, or drop such lines and count them.",
+)
+distances = click.option(
+    "--distances",
+    multiple=True,
+    metavar="NAME",
+    help="In the run of this name, a lower score is the better one.",
+)
+jobs = click.option("--jobs", "-j", type=click.IntRange(1, 4096), metavar="N", help="Threads.  [default: all cores]")
+seed = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, metavar="N", help="Random seed.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+fusion = click.option("--fusion", metavar="NAME", help="The fusion method.")
+normalizer = click.option("--normalizer", metavar="NAME", help="How scores are made comparable.  [default: minmax]")
+optimizer = click.option("--optimizer", metavar="NAME", help="The optimizer that searches.")
+
+
+def registry_for(plugins: Sequence[str]) -> "Registry":
+    """The installed plugins and these files. A named file that cannot be used is an error; others only warn."""
+    from metafuse.discovery import LooseFile
+    from metafuse.errors import InputError
+    from metafuse.registry import registry_with
+
+    registry = registry_with(tuple(map(LooseFile.read, plugins)))
+    for problem in registry.problems:
+        if problem.plugin.origin in plugins:
+            raise InputError(str(problem))
+        say("warning", problem)
+    return registry
+
+
+class WithComponents(click.Command):
+    """A command whose help ends with the installed components of some kinds."""
+
+    def __init__(self, *args: object, kinds: Sequence["Kind"], **options: object) -> None:
+        super().__init__(*args, **options)  # type: ignore[arg-type]
+        self._kinds = kinds
+
+    def format_epilog(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        from metafuse.registry import registry_with
+
+        with formatter.section("Names"):
+            formatter.write_dl([(kind, ", ".join(registry_with().components[kind])) for kind in self._kinds])
+        formatter.write_paragraph()
+        formatter.write_text("Give parameters as 'NAME(key=value, ...)'. `metafuse plugins list` shows them all.")

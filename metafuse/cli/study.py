@@ -1,0 +1,82 @@
+"""`metafuse run`, `init` and `report`."""
+
+from typing import Any
+
+import click
+
+from metafuse.cli import options
+from metafuse.cli.outcomes import Commands
+
+
+@click.command()
+@click.argument("scenario")
+@click.option("--data", metavar="DIR", help="The folder that data paths start from.  [default: the scenario's]")
+@click.option("--out", metavar="DIR", help="Where results go.  [default: results/<scenario>]")
+@click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override a key of the scenario; no VALUE removes it.",
+)
+@click.option(
+    "--events",
+    metavar="FILE",
+    help="Log every event as JSON Lines; - for standard output, in place of the table.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask cluster.")
+@click.option("--on-bad-line", type=click.Choice(["error", "skip"]), help="Override the scenario's data.on_bad_line.")
+@options.jobs
+@options.plugin
+def run(scenario: str, overrides: tuple[str, ...], events: str | None, **given: Any) -> None:
+    """Run a study. Run it again to resume it, or to redo just what an edit has touched.
+
+    SCENARIO is a TOML file or the name of a shipped one, such as `demo`.
+    """
+    from metafuse.cli.study_output import follow, print_results
+    from metafuse.data.atomic import check_output
+    from metafuse.study.reports import write_reports
+    from metafuse.study.runner import Runner
+    from metafuse.study.study import Study
+
+    if given["on_bad_line"]:
+        overrides = (*overrides, f"data.on_bad_line={given['on_bad_line']}")
+    study = Study.open(scenario, options.registry_for(given["plugins"]), overrides, given["data"])
+    if events:
+        check_output(events, [scenario, *given["plugins"], *study.subject.local_files()])
+    runner = Runner(study, given["out"], jobs=given["jobs"], scheduler=given["scheduler"])
+    results = follow(runner, events)
+    if results is None or results.status == "cancelled":
+        click.echo("Interrupted. Finished trials are kept; the same command resumes.", err=True)
+        click.get_current_context().exit(Commands.INTERRUPTED)
+    if events != "-":
+        print_results(results)
+    write_reports(results, runner.out)
+    click.echo(f"Results and reports are in {runner.out}", err=True)
+    click.get_current_context().exit(0 if results.passed else Commands.FAILED)
+
+
+@click.command()
+@click.argument("qrels")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option("-o", "--output", default="study.toml", show_default=True, metavar="FILE", help="The scenario to write.")
+@options.on_bad_line
+def init(qrels: str, runs: tuple[str, ...], output: str, on_bad_line: str) -> None:
+    """Write a commented scenario for your own qrels and runs."""
+    from metafuse.study.starter import write_starter
+
+    write_starter(output, qrels, runs, on_bad_line=on_bad_line)
+    click.echo(f"Wrote {output}. Run it with `metafuse run {output}`.")
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+def report(folder: str) -> None:
+    """Print a study's table and draw its reports again, from the results stored in DIR."""
+    from metafuse.cli.study_output import print_results
+    from metafuse.study.reports import write_reports
+    from metafuse.study.results import Results, results_file
+
+    results = Results.load(folder)
+    print_results(results)
+    write_reports(results, results_file(folder).parent)

@@ -1,0 +1,81 @@
+"""`metafuse train`."""
+
+from typing import Any
+
+import click
+
+from metafuse.cli import options
+
+
+@click.command(cls=options.WithComponents, kinds=["fusion", "normalizer", "optimizer"])
+@click.argument("qrels")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option("-o", "--output", required=True, metavar="MODEL.json", help="Where the model goes.")
+@options.fusion
+@options.normalizer
+@options.optimizer
+@click.option(
+    "-m",
+    "--measure",
+    "measures",
+    multiple=True,
+    default=["AP"],
+    metavar="MEASURE",
+    help="The first is optimised; more are reported.  [default: AP]",
+)
+@click.option(
+    "--evaluations",
+    type=click.IntRange(1),
+    default=3000,
+    show_default=True,
+    metavar="N",
+    help="Weight vectors that a search may try.",
+)
+@click.option(
+    "--folds",
+    type=click.IntRange(0),
+    metavar="K",
+    help="Folds of the cross-validation; 0 skips it.  [default: 5]",
+)
+@click.option("--signed", is_flag=True, help="Let the optimizer find negative weights too.")
+@click.option(
+    "--depth",
+    type=click.IntRange(1),
+    default=1000,
+    show_default=True,
+    metavar="N",
+    help="Documents kept for each topic.",
+)
+@options.seed
+@options.jobs
+@options.as_json
+@options.on_bad_line
+@options.distances
+@options.plugin
+def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, ...], **given: Any) -> None:
+    """Learn how to fuse runs: report a cross-validated figure, then fit a model on all topics.
+
+    A RUN is a file, a folder of runs, NAME=PATH, or - for standard input.
+    """
+    from metafuse.cli.display import print_json, progress_bar
+    from metafuse.cli.training_output import print_outcome
+    from metafuse.data.atomic import check_output
+    from metafuse.data.reading import name_runs, read_inputs
+    from metafuse.fusion.method import Method
+    from metafuse.fusion.workflow import judged_pool, validate_and_fit
+    from metafuse.measures.spelling import parse_measures
+
+    registry = options.registry_for(given["plugins"])
+    parsed = parse_measures(measures, registry)
+    settings = {key: given[key] for key in ("fusion", "normalizer", "optimizer", "evaluations", "signed", "depth")}
+    method = Method.of(registry, measure=next(iter(parsed.values())), **settings)
+    check_output(output, [qrels, *name_runs(runs).values(), *given["plugins"]])
+    pool = judged_pool(*read_inputs(qrels, runs, given["on_bad_line"], given["distances"], given["jobs"]))
+    with progress_bar("Training") as progress:
+        outcome = validate_and_fit(pool, method, parsed, given["folds"], given["seed"], given["jobs"], progress)
+    outcome.model.save(output)
+    if given["as_json"]:
+        baselines = {row: each.means for row, each in list(outcome.held_out.items())[1:]}
+        print_json({**outcome.model.about, "baselines": baselines, "weights": outcome.model.weights})
+    elif output != "-":
+        print_outcome(outcome, output)

@@ -1,0 +1,44 @@
+"""What `train` tells of its result."""
+
+from collections.abc import Mapping
+
+from metafuse.cli.display import print_table, print_text
+from metafuse.errors import counted
+from metafuse.fusion.workflow import FUSED, Outcome
+from metafuse.measures.significance import differences, p_value
+
+_BAR = 24
+
+
+def print_outcome(outcome: Outcome, path: str) -> None:
+    about = outcome.model.about
+    if outcome.held_out:
+        _print_held_out(outcome)
+    if weights := outcome.model.weights:
+        print_weights(weights)
+    figures = ", ".join(f"{name} {value:.4f}" for name, value in about["training"].items())
+    print_text(f"Training {figures}, on the same {counted(about['topics'], 'topic')} that it learned from.")
+    print_text(f"Saved the model to {path}")
+
+
+def print_weights(weights: Mapping[str, float]) -> None:
+    largest = max(map(abs, weights.values()))
+    ordered = sorted(weights.items(), key=lambda pair: -pair[1])
+    rows = [[run, "█" * round(_BAR * abs(weight) / largest), f"{weight:.4f}"] for run, weight in ordered]
+    print_table(["Run", "", "Weight"], rows, labels=2)
+
+
+def _print_held_out(outcome: Outcome) -> None:
+    about, fused = outcome.model.about, outcome.held_out[FUSED]
+    print_text(f"Held out: {about['folds']}-fold cross-validation over {counted(about['topics'], 'topic')}", "bold")
+    rows = [[row, *(f"{value:.4f}" for value in each.means.values())] for row, each in outcome.held_out.items()]
+    print_table(["Method", *fused.measures], rows)
+    name = about["measure"]
+    values = {row: fused.measures[name].for_testing(each.values[name]) for row, each in outcome.held_out.items()}
+    for row in list(values)[1:]:
+        gain = differences({FUSED: values[FUSED]}, values[row])[FUSED]
+        verdict = {"+": "better than", "-": "worse than", "": "not significantly different from"}[gain.mark]
+        print_text(
+            f"{name} is {verdict} {row}: {gain.mean:+.4f}, topics won/tied/lost {gain.record}, "
+            f"p {p_value(gain.p_t_test)}"
+        )

@@ -1,0 +1,1 @@
+"""Studies: a scenario becomes trials, which yield events, results and reports."""

@@ -1,0 +1,98 @@
+"""What the figures of a study show, as plain series. The HTML report and the terminal UI each draw them."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from metafuse.study.results import Results, Row
+from metafuse.study.sweep import label
+
+
+@attrs.frozen
+class Series:
+    name: str
+    x: Sequence[float]
+    y: Sequence[float]
+    intervals: Sequence[Sequence[float]] = ()
+
+
+@attrs.frozen
+class Chart:
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    categories: Sequence[str] = ()
+    """Names of the places 0, 1, ... on the x axis, where it is not numeric."""
+    logarithmic: bool = False
+
+
+def convergence(results: Results, rows: Sequence[Row]) -> Chart | None:
+    """`rows` are those of one point of the sweep."""
+    series = [Series(row.method, *zip(*row.curve, strict=True)) for row in rows if row.curve]
+    title = f"Convergence ({rows[0].place})" if rows[0].point else "Convergence"
+    testing = results.kind == "functions"
+    y_label = (
+        "best error"
+        if testing
+        else "best training score"
+        if results.kind == "fairness"
+        else f"best training {results.measures[0]}"
+    )
+    return Chart(title, "evaluations", y_label, series, logarithmic=testing) if series else None
+
+
+def sweeps(results: Results, measure: str | None = None) -> list[Chart]:
+    """The measure against each swept key, with every other key at its last value."""
+    name, charts = measure or results.measures[0], []
+    for key in results.swept:
+        others = {other: value for other, value in results.rows[-1].point.items() if other != key}
+        rows = [row for row in results.rows if row.figures and all(row.point[k] == v for k, v in others.items())]
+        numeric = all(type(row.point[key]) in (int, float) for row in rows)
+        categories = [] if numeric else list(dict.fromkeys(label(row.point[key]) for row in rows))
+        series = []
+        for method in dict.fromkeys(row.method for row in rows):
+            own = [row for row in rows if row.method == method]
+            own = sorted(own, key=lambda row: row.point[key]) if numeric else own
+            x = [row.point[key] if numeric else categories.index(label(row.point[key])) for row in own]
+            series.append(Series(method, x, [row.figures[name] for row in own], [_interval(row, name) for row in own]))
+        fixed = ", ".join(f"{other} = {label(value)}" for other, value in others.items())
+        y_label = f"held-out {name}" if results.holds_out else name
+        if series:
+            title = f"{name} by {key}" + (f" ({fixed})" if fixed else "")
+            charts.append(Chart(title, key, y_label, series, categories, logarithmic=results.kind == "functions"))
+    return charts
+
+
+def trade_off(results: Results) -> Chart | None:
+    if results.kind != "fairness":
+        return None
+    series = []
+    for method in dict.fromkeys(row.method for row in results.rows):
+        own = [row.figures for row in results.rows if row.method == method and row.figures]
+        if own:
+            series.append(Series(method, [each["utility"] for each in own], [each["difference"] for each in own]))
+    return (
+        Chart("Fairness against utility", "utility (higher is better)", "difference (lower is fairer)", series)
+        if series
+        else None
+    )
+
+
+def gains(results: Results, row: Row) -> list[tuple[str, float]]:
+    """Each topic's gain over the baseline in the first measure, the largest first."""
+    name, baseline = results.measures[0], results.baseline_of(row)
+    if row is baseline or not row.per_topic or not baseline.per_topic:
+        return []
+    sign = -1 if name in results.lower_is_better else 1
+    pairs = zip(results.data.topics, row.per_topic[name], baseline.per_topic[name], strict=True)
+    return sorted(((topic, sign * (ours - theirs)) for topic, ours, theirs in pairs), key=lambda pair: -pair[1])
+
+
+def _interval(row: Row, name: str) -> list[float]:
+    """That of the gain over the baseline, around the row's figure. Topics differ far more than methods do."""
+    difference, value = row.against_baseline.get(name), row.figures[name]
+    if difference is None or difference.high is None or name not in row.intervals:
+        return [value, value]
+    margin = difference.high - difference.mean
+    return [value - margin, value + margin]

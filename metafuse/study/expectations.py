@@ -1,0 +1,96 @@
+"""Expectations: checked for sense before a study runs, and against its rows afterwards."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from metafuse.errors import InputError, quoted, some, unknown
+from metafuse.measures.significance import ALPHA, p_value, t_test
+from metafuse.measures.spelling import parse_measure, standard_name
+from metafuse.parameters import ParameterError, under
+from metafuse.registry import Registry
+from metafuse.study.files import flattened
+from metafuse.study.results import Row, Verdict
+from metafuse.study.scenario import Expectation, Scenario
+from metafuse.study.sweep import label
+from metafuse.study.trial import Subject, Table
+
+
+def checked_expectations(
+    scenario: Scenario, subject: Subject, methods: list[str], points: list[Table], registry: Registry
+) -> list[Expectation]:
+    """The expectations with their defaults filled in."""
+    checked = []
+    for number, expected in enumerate(scenario.expect, 1):
+        try:
+            checked.append(_checked(expected, subject, methods, points, registry))
+        except InputError as error:
+            raise under(f"expect.{number}", error) from None
+    return checked
+
+
+def verdicts(expectations: Sequence[Expectation], rows: Sequence[Row], subject: Subject) -> list[Verdict]:
+    found: list[Verdict] = []
+    for expected in expectations:
+        for row in rows:
+            if row.method == expected.method and all(row.point[key] == value for key, value in expected.where.items()):
+                rival = next((each for each in rows if each.method == expected.beats and each.point == row.point), None)
+                found += _judged(expected, row, rival, subject)
+    return found
+
+
+def _checked(
+    expected: Expectation, subject: Subject, methods: list[str], points: list[Table], registry: Registry
+) -> Expectation:
+    for key, name in [("method", expected.method), ("beats", expected.beats)]:
+        if name is not None and name not in methods:
+            raise ParameterError(key, unknown("method", name, methods))
+    measure = expected.measure or next(iter(subject.measures))
+    if measure not in subject.measures:
+        with contextlib.suppress(InputError):
+            measure = standard_name(parse_measure(measure, registry), registry)
+    if measure not in subject.measures:
+        raise ParameterError("measure", f"it is not among `measures`: {unknown('measure', measure, subject.measures)}")
+    where = flattened(expected.where)
+    for key, value in where.items():
+        if key not in points[0]:
+            raise ParameterError("where", unknown("swept key", key, points[0]))
+        if all(point[key] != value for point in points):
+            swept = dict.fromkeys(label(point[key]) for point in points)
+            raise ParameterError(f"where.{key}", f"{quoted(value)} is not swept. Accepted: {some(swept, 20)}")
+    if not subject.holds_out and expected.on != "training":
+        raise ParameterError("on", 'this study holds nothing out; give it folds, or say on = "training"')
+    return attrs.evolve(expected, measure=measure, where=where, on=expected.on or "held_out")
+
+
+def _judged(expected: Expectation, row: Row, rival: Row | None, subject: Subject) -> Iterator[Verdict]:
+    name, on = str(expected.measure), str(expected.on)
+    subject_line = f"{row.label}: {on.replace('_', '-')} {name}"
+    claims = {
+        "at_least": f"{subject_line} is at least {expected.at_least}",
+        "at_most": f"{subject_line} is at most {expected.at_most}",
+        "beats": f"{subject_line} beats {expected.beats}" + (" significantly" if expected.significant else ""),
+    }
+    for kind, claim in claims.items():
+        limit = getattr(expected, kind)
+        if limit is None:
+            continue
+        if not row.complete or (kind == "beats" and not (rival and rival.complete)):
+            yield Verdict(claim, False, "not all of the trials finished")
+            continue
+        value = getattr(row, on)[name]
+        if rival is None or kind != "beats":
+            yield Verdict(claim, value >= limit if kind == "at_least" else value <= limit, f"it is {value:.6g}")
+            continue
+        other = getattr(rival, on)[name]
+        met, detail = (
+            value < other if name in subject.lower_is_better else value > other,
+            f"{value:.6g} against {other:.6g}",
+        )
+        if expected.significant:
+            ours, theirs = (subject.measures[name].for_testing(np.array(each.per_topic[name])) for each in (row, rival))
+            p = t_test(ours - theirs)
+            met, detail = met and p < ALPHA, f"{detail}, p {p_value(p)}"
+        yield Verdict(claim, met, detail)

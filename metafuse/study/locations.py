@@ -1,0 +1,69 @@
+"""From a scenario's paths, globs and addresses to files on this disk."""
+
+import glob
+import hashlib
+import logging
+import os
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from metafuse.data.reading import files_in
+from metafuse.data.sources import plain_name
+from metafuse.errors import InputError, quoted, some
+from metafuse.study.scenario import Location
+
+
+def locate(entry: str | Location, folder: Path, *, fetch: bool = True) -> list[tuple[str, Path]]:
+    """The files that an entry stands for, each with the name that it would have as a run."""
+    location = Location(path=entry) if isinstance(entry, str) else entry
+    name, text = location.name, location.path
+    if text is None:
+        return [(name or plain_name(_file_name(location)), _fetched(location) if fetch else Path(os.devnull))]
+    if text.lower().startswith(("http://", "https://")):
+        raise InputError(f'an address needs its hash: write {{ url = "{text}", sha256 = "..." }}')
+    files = _matches(text, folder)
+    for at in (at for at, character in enumerate(text) if character == "=" and at and not files):
+        name, files = text[:at], _matches(text[at + 1 :], folder)
+    if not files:
+        raise InputError(f"no file matches {quoted(text)} in {folder}; --data DIR says where to look")
+    if name and len(files) > 1:
+        raise InputError(f"{quoted(text)} matches {len(files)} files, which cannot all be called {quoted(name)}")
+    return [(name or plain_name(file), file) for file in files]
+
+
+def locate_one(entry: str | Location, folder: Path, *, fetch: bool = True) -> Path:
+    files = [file for _, file in locate(entry, folder, fetch=fetch)]
+    if len(files) > 1:
+        raise InputError(f"one file is needed, but {len(files)} match: {some(file.name for file in files)}")
+    return files[0]
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _matches(text: str, folder: Path) -> list[Path]:
+    literal = folder / os.path.expanduser(text)  # noqa: PTH111, as pathlib raises for an unknown user
+    if os.path.lexists(literal):
+        return files_in(literal) if literal.is_dir() else [literal]
+    found = glob.glob(os.path.expanduser(text), root_dir=folder, recursive=True)  # noqa: PTH111, PTH207
+    return [folder / each for each in sorted(found) if not (folder / each).is_dir()]
+
+
+def _file_name(location: Location) -> str:
+    return PurePosixPath(unquote(urlsplit(location.url or "").path)).name or "download"
+
+
+def _fetched(location: Location) -> Path:
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    cache = os.environ.get("METAFUSE_CACHE") or pooch.os_cache("metafuse")
+    digest = (location.sha256 or "").lower()
+    try:
+        return Path(
+            pooch.retrieve(location.url, f"sha256:{digest}", fname=_file_name(location), path=Path(cache, digest))
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot fetch {location.url}: {error}") from None

@@ -1,0 +1,77 @@
+"""The HTML report: one file, with no script and nothing to fetch."""
+
+import itertools
+from collections.abc import Iterator
+
+import jinja2
+
+from metafuse.errors import printable
+from metafuse.study import charts
+from metafuse.study.reports import figures
+from metafuse.study.results import Results, Row
+from metafuse.study.summary_table import captions, rank_table, reference_table, summary_table
+
+_MOST_CURVE_FIGURES, _MOST_WEIGHT_PANELS, _MOST_GAIN_PANELS = 8, 8, 12
+
+
+def page(results: Results) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        trim_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    with figures.styled():
+        drawn = list(_figures(results))
+    tables = {
+        "Results": summary_table(results),
+        "Ranks": rank_table(results),
+        "Published results": reference_table(results),
+    }
+    return templates.get_template("report.html.jinja").render(
+        results=results, captions=captions(results), tables=tables, figures=drawn
+    )
+
+
+def _figures(results: Results) -> Iterator[tuple[str, str, str]]:
+    """Each figure's title, SVG and caption."""
+    methods = list(dict.fromkeys(row.method for row in results.rows))
+    points = [list(rows) for _, rows in itertools.groupby(results.rows, lambda row: row.place)]
+    if chart := charts.trade_off(results):
+        yield (
+            chart.title,
+            figures.lines(chart, methods, markers=True),
+            "The best policies lie low and to the right.",
+        )
+    for chart in charts.sweeps(results) if results.kind != "functions" else ():
+        caption = (
+            f"A bar is the 95% interval of the gain over {results.baseline}, paired on topics. "
+            "Where it clears that method's line, the difference is unlikely to be chance."
+        )
+        yield chart.title, figures.lines(chart, methods, markers=True), caption if results.holds_out else ""
+    for rows in points[-_MOST_CURVE_FIGURES:] if results.kind == "functions" else points[-1:]:
+        if chart := charts.convergence(results, rows):
+            yield (
+                chart.title,
+                figures.lines(chart, methods, markers=False),
+                "The best found so far, as a mean over the trials.",
+            )
+    yield from _details(results, points[-1])
+
+
+def _details(results: Results, rows: list[Row]) -> Iterator[tuple[str, str, str]]:
+    place = f" ({rows[0].place})" if rows[0].point else ""
+    if weighted := [row for row in rows if len(set(row.weights.values())) > 1][:_MOST_WEIGHT_PANELS]:
+        yield (
+            f"Weights{place}",
+            figures.weights(weighted),
+            "Each run's mean weight over the trials that it took part in, as a share of all.",
+        )
+    gains = {
+        row.method: [gain for _, gain in found]
+        for row in rows[: _MOST_GAIN_PANELS + 1]
+        if (found := charts.gains(results, row))
+    }
+    if gains:
+        caption = f"Held-out topics, from the largest gain over {results.baseline} to the largest loss."
+        yield f"Per-topic gains{place}", figures.gains(gains, results.measures[0]), caption

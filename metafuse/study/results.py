@@ -1,0 +1,135 @@
+"""A study's results, as results.json holds them. Every report is drawn from these alone."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+from metafuse.data.documents import read_document, versioned, write_document
+from metafuse.data.sources import PathLike
+from metafuse.errors import InputError
+from metafuse.measures.significance import Difference
+from metafuse.parameters import build
+from metafuse.study.sweep import label
+from metafuse.study.trial import Description
+
+FORMAT, VERSION = "metafuse-results", 1
+
+
+@attrs.frozen(kw_only=True)
+class Row:
+    """A method at one point of the sweep. Figures are means over its seeds and draws."""
+
+    method: str
+    point: dict[str, Any]
+    held_out: dict[str, float] | None = None
+    training: dict[str, float] | None = None
+    trials: int
+    finished: int
+    intervals: dict[str, list[float]] = attrs.Factory(dict)
+    """For each measure, the 95% interval of the held-out mean over topics."""
+    against_baseline: dict[str, Difference] = attrs.Factory(dict)
+    weights: dict[str, float] = attrs.Factory(dict)
+    """Each run's mean weight, over the trials that it took part in."""
+    evaluations: float = 0
+    training_seconds: float = 0
+    fusion_seconds: float = 0
+    curve: list[list[float]] = attrs.Factory(list)
+    """Pairs of evaluations spent and the mean best training figure."""
+    per_topic: dict[str, list[float]] = attrs.Factory(dict)
+    settings: dict[str, Any]
+
+    @property
+    def complete(self) -> bool:
+        return self.finished == self.trials
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """The held-out figures, or where nothing is held out the training ones."""
+        return self.held_out or self.training or {}
+
+    @property
+    def place(self) -> str:
+        return ", ".join(f"{key} = {label(value)}" for key, value in self.point.items())
+
+    @property
+    def label(self) -> str:
+        return f"{self.method} ({self.place})" if self.point else self.method
+
+
+@attrs.frozen
+class Verdict:
+    claim: str
+    met: bool
+    detail: str
+
+
+@attrs.frozen
+class Ranks:
+    """How the optimizers rank on the training figure, over independent repeats."""
+
+    mean: dict[str, float]
+    repeats: int
+    p_friedman: float | None
+    critical_difference: float
+
+
+@attrs.frozen(kw_only=True)
+class Results:
+    title: str
+    description: str
+    kind: str
+    status: Literal["finished", "cancelled"]
+    measures: list[str]
+    lower_is_better: list[str]
+    holds_out: bool
+    baseline: str
+    rows: list[Row]
+    expectations: list[Verdict]
+    ranks: Ranks | None
+    data: Description
+    seeds: list[int]
+    scenario: dict[str, Any]
+    scenario_name: str
+    data_folder: str
+    """Where the scenario's paths started from, relative to the results."""
+    versions: dict[str, str]
+    plugins: list[dict[str, str]]
+    trials: list[dict[str, Any]]
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        return [trial for trial in self.trials if "error" in trial]
+
+    @property
+    def passed(self) -> bool:
+        return all(row.complete for row in self.rows) and all(verdict.met for verdict in self.expectations)
+
+    @property
+    def swept(self) -> list[str]:
+        return list(self.rows[0].point)
+
+    def baseline_of(self, row: Row) -> Row:
+        return next(each for each in self.rows if each.method == self.baseline and each.point == row.point)
+
+    def save(self, folder: Path) -> None:
+        content = attrs.asdict(self, filter=lambda _, value: value is not self.trials) | {"trials": self.trials}
+        # Indenting makes Python's JSON encoder several times slower, and no one reads a large study by eye.
+        indent = 1 if len(self.trials) <= 200 else None
+        write_document(results_file(folder), {"format": FORMAT, "version": VERSION, **content}, indent=indent)
+
+    @classmethod
+    def load(cls, where: PathLike) -> "Results":
+        path = results_file(where)
+        content = read_document(path)
+        try:
+            results = build(cls, versioned(content, FORMAT, VERSION))
+            if not results.rows or not results.measures:
+                raise InputError("it holds no rows")
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        return results
+
+
+def results_file(where: PathLike) -> Path:
+    return Path(where) if Path(where).is_file() else Path(where, "results.json")

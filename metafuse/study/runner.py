@@ -1,0 +1,164 @@
+"""Running a study. Each trial is stored as it ends, so that no interruption loses more than those under way."""
+
+import contextlib
+import functools
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+from metafuse.data.sources import PathLike
+from metafuse.errors import Cancelled, InputError, explained
+from metafuse.parameters import ParameterError
+from metafuse.study import events, executors
+from metafuse.study.events import Event
+from metafuse.study.executors import Ending, Workers
+from metafuse.study.results import Results
+from metafuse.study.store import Store
+from metafuse.study.study import Study
+from metafuse.study.summarising import summarise
+from metafuse.study.trial import Bench, Outcome, Progress, Trial
+from metafuse.threads import thread_count
+
+_POLL_SECONDS = 0.05
+_PROGRESS_SECONDS = 0.1
+
+
+class Runner:
+    def __init__(
+        self,
+        study: Study,
+        out: PathLike | None = None,
+        *,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+    ) -> None:
+        self.study, self.out = study, Path(out) if out is not None else Path("results", study.name)
+        self._jobs, self._scheduler = thread_count(jobs), scheduler
+        self._store = Store(self.out, study)
+        self._cancelled = threading.Event()
+        self._outcomes: dict[str, Outcome] = {}
+        self._errors: dict[str, str] = {}
+
+    def cancel(self) -> None:
+        """Ask it to stop, from any thread. The events still end with `StudyFinished`."""
+        self._cancelled.set()
+
+    def run(self) -> Results | None:
+        *_, last = (event for event in self.events() if isinstance(event, events.StudyFinished))
+        return last.results
+
+    def events(self) -> Iterator[Event]:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.cancel)  # so that no thread outlives a consumer that gave up
+            client = stack.enter_context(executors.connected(self._scheduler)) if self._scheduler else None
+            bench = self._load()
+            if bench is None:
+                yield events.StudyFinished("cancelled", False, None)
+                return
+            yield from map(events.Notice, bench.description.notes)
+            trials = self.study.trials(bench)
+            self._store.claim()
+            twins: dict[str, list[Trial]] = {}
+            # Case by case: every method gets results early, and neighbours share their set-up.
+            for trial in sorted(trials, key=lambda each: (each.case.draw, each.case.runs, each.seed, each.case.fold)):
+                twins.setdefault(trial.key, []).append(trial)
+            self._outcomes = {key: outcome for key in twins if (outcome := self._store.get(key))}
+            reused = sum(len(twins[key]) for key in self._outcomes)
+            by_method = Counter(trial.variant.method for trial in trials)
+            yield events.StudyStarted(
+                self.study.title, list(self.study.subject.measures), len(trials), reused, dict(by_method)
+            )
+            for key, outcome in self._outcomes.items():
+                yield from (_finished(trial, outcome, reused=True) for trial in twins.pop(key))
+            if twins:
+                workers = (
+                    executors.on_cluster(client, bench, self.study.registry)
+                    if client
+                    else executors.on_threads(bench, self._jobs, len(twins))
+                )
+                yield from self._execute(twins, stack.enter_context(workers))
+        results = summarise(self.study, bench, trials, self._outcomes, self._errors, self.out)
+        results.save(self.out)
+        self._store.remove_reports()
+        yield events.StudyFinished(results.status, results.passed, results)
+
+    def _load(self) -> Bench | None:
+        """Read the data on another thread, so that cancelling need not wait for it."""
+        thread = ThreadPoolExecutor(1, "load")
+        loading = thread.submit(self.study.subject.load, self.study.points, self._jobs)
+        thread.shutdown(wait=False)
+        while not self._cancelled.is_set():
+            if wait([loading], _POLL_SECONDS).done:
+                try:
+                    return loading.result()
+                except ParameterError as error:
+                    raise InputError(f"{self.study.label}: {error}") from None
+        return None
+
+    def _execute(self, twins: dict[str, list[Trial]], workers: Workers) -> Iterator[Event]:
+        inbox: queue.SimpleQueue[Event | tuple[str, Future[Ending]]] = queue.SimpleQueue()
+        waiting, running = iter(twins.values()), 0
+        while not (self._cancelled.is_set() and inbox.empty()):
+            while running < workers.capacity and not self._cancelled.is_set() and (same := next(waiting, None)):
+                future = workers.submit(same[0], self._reporter(same[0], inbox))
+                future.add_done_callback(functools.partial(lambda key, done: inbox.put((key, done)), same[0].key))
+                running += 1
+                yield events.TrialStarted(*_identity(same[0]))
+            if not running:
+                return
+            try:
+                message = inbox.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                continue
+            if isinstance(message, Event):
+                yield message
+            else:
+                running -= 1
+                yield from self._ended(twins[message[0]], message[1])
+
+    def _ended(self, same: list[Trial], future: Future[Ending]) -> Iterator[Event]:
+        try:
+            ending = future.result()
+        except Exception as error:  # the cluster lost the trial
+            ending = explained(error)
+        if isinstance(ending, Outcome):
+            self._store.put(same[0].key, ending)
+            self._outcomes[same[0].key] = ending
+            yield from (_finished(trial, ending, reused=trial is not same[0]) for trial in same)
+        elif not self._cancelled.is_set():
+            self._errors[same[0].key] = ending
+            yield from (events.TrialFailed(*_identity(trial), ending) for trial in same)
+
+    def _reporter(self, trial: Trial, inbox: "queue.SimpleQueue[Any]") -> Progress:
+        due, budget = 0.0, trial.variant.settings.get("evaluations", 0)
+
+        def report(spent: int, best: float) -> None:
+            nonlocal due
+            if self._cancelled.is_set():
+                raise Cancelled("cancelled")
+            if budget and spent and time.monotonic() >= due:
+                due = time.monotonic() + _PROGRESS_SECONDS
+                inbox.put(events.TrialProgressed(*_identity(trial), spent, budget, best))
+
+        return report
+
+
+def _identity(trial: Trial) -> tuple[str, str, dict[str, Any], int, int, int]:
+    return (
+        trial.key,
+        trial.variant.method,
+        trial.variant.point,
+        trial.seed,
+        trial.case.draw + 1,
+        trial.case.fold + 1,
+    )
+
+
+def _finished(trial: Trial, outcome: Outcome, *, reused: bool) -> Event:
+    figures = outcome.held_out, outcome.training, outcome.evaluations, outcome.history
+    return events.TrialFinished(*_identity(trial), reused, *figures)

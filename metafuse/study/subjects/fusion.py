@@ -1,0 +1,219 @@
+"""Studies of fusion: from a scenario to its settings and its data."""
+
+import contextlib
+import fnmatch
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from metafuse.data.atomic import check_output
+from metafuse.data.coverage import coverage_notes
+from metafuse.data.pool import Pool
+from metafuse.data.reading import load_qrels, load_runs, name_clash
+from metafuse.data.tables import Qrels, Run
+from metafuse.errors import InputError, counted, some, unknown
+from metafuse.fusion.fitting import fit
+from metafuse.fusion.method import Method
+from metafuse.fusion.training import Training
+from metafuse.fusion.workflow import BEST_MEMBER, check_learnable
+from metafuse.measures.base import Measure
+from metafuse.measures.spelling import parse_measures
+from metafuse.parameters import ParameterError, build, param, under
+from metafuse.registry import Registry
+from metafuse.study.locations import file_hash, locate, locate_one
+from metafuse.study.scenario import Protocol, Scenario
+from metafuse.study.subjects.fusion_bench import FusionBench
+from metafuse.study.subjects.sampling import describe_protocol, draw_members, read_groups, splits_for
+from metafuse.study.trial import Description, Table, Variant
+
+
+@attrs.frozen(kw_only=True)
+class MethodKeys:
+    fusion: Any = param(None, "The fusion: a name, or a table with `name` and parameters")
+    normalizer: Any = param(None, "The normalizer, likewise; minmax if unset")
+    optimizer: Any = param(None, 'The optimizer, likewise; "*" repeats the method for every installed one')
+    evaluations: int | None = param(None, "The search's budget; 3,000 if unset", ge=1)
+    iterations: int | None = param(None, "The budget as in the paper: population x (iterations + 1)", ge=0)
+    signed: bool | None = param(None, "Let the optimizer find negative weights too")
+
+    def __attrs_post_init__(self) -> None:
+        if self.evaluations is not None and self.iterations is not None:
+            raise ParameterError("iterations", "give the budget as evaluations or as iterations, not both")
+
+
+@contextlib.contextmanager
+def at_key(key: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise under(key, error) from None
+
+
+class FusionSubject:
+    kind = "fusion"
+    lower_is_better: Sequence[str] = ()
+    own_sweeps: Sequence[str] = ("members",)
+
+    def __init__(self, scenario: Scenario, folder: Path, registry: Registry) -> None:
+        self._scenario, self._folder, self._registry = scenario, folder, registry
+        with at_key("measures"):
+            self.measures: Mapping[str, Measure] = parse_measures(scenario.measures or ["AP"], registry)
+        self.holds_out = scenario.protocol.folds != 0
+        data = scenario.data
+        if data.simulate and (data.qrels or data.runs or data.groups):
+            raise ParameterError("data", "give either simulate, or qrels and runs")
+        for key in ("qrels", "runs"):
+            if not data.simulate and not getattr(data, key):
+                raise ParameterError(f"data.{key}", "is missing; give qrels and runs, or a simulate table")
+
+    def resolve(self, table: Table) -> Table:
+        given = {key: value for key, value in attrs.asdict(build(MethodKeys, table)).items() if value is not None}
+        return Method.of(self._registry, measure=self._optimised, depth=self._scenario.depth, **given).settings()
+
+    def extra_methods(self) -> dict[str, Table]:
+        return {BEST_MEMBER: {"best_member": True, "depth": self._scenario.depth}} if self._scenario.best_member else {}
+
+    def case_count(self, points: Sequence[Table]) -> int:
+        protocol = self._scenario.protocol
+        if protocol.draws > 1 and self._sizes(points) == [None]:
+            raise ParameterError("protocol.draws", "there is nothing to draw; say how many runs with `members`")
+        self._sizes(points)
+        folds = 1 if protocol.explicit else {None: 5, 0: 1, "odd-even": 2}.get(protocol.folds, protocol.folds)
+        return protocol.draws * int(folds or 1)
+
+    def uses_seed(self, settings: Table) -> bool:
+        return "optimizer" in settings or (
+            "fusion" in settings and self._registry.create("fusion", settings["fusion"]).uses_chance
+        )
+
+    def local_files(self) -> list[Path]:
+        return [*self._single_files(fetch=False).values(), *self._run_files(fetch=False).values()]
+
+    def preview(self) -> str:
+        data = self._scenario.data
+        if data.simulate:
+            source = f"{counted(data.simulate.runs, 'simulated run')} on {counted(data.simulate.topics, 'topic')}"
+        else:
+            names = list(self._run_files(fetch=False))
+            source = f"{counted(len(names), 'run')} ({some(names, 4)})"
+        return f"{source}; {describe_protocol(self._scenario)}"
+
+    def load(self, points: Sequence[Table], jobs: int) -> FusionBench:
+        scenario, files = self._scenario, self._single_files()
+        qrels, runs, inputs = self._read(files, jobs)
+        notes = [*qrels.notes, *(note for run in runs for note in run.notes), *coverage_notes(qrels, runs)]
+        pool = Pool.align(runs, qrels)
+        check_learnable(pool, self._optimised, next(iter(self.measures)))
+        with at_key("data.groups"):
+            simulated = scenario.data.simulate
+            groups = simulated.groups if simulated else read_groups(files.get("groups"), pool.names)
+        with at_key("protocol"):
+            splits = splits_for(scenario.protocol, pool.topics, self._folder)
+            draws = {
+                size: draw_members(
+                    {name: groups[name] for name in pool.names}, size, scenario.protocol.draws, scenario.seed
+                )
+                for size in self._sizes(points)
+            }
+        source = counted(len(runs), "simulated run" if simulated else "run")
+        protocol = describe_protocol(scenario, len(splits))
+        description = Description(
+            caption=f"{source}, {counted(len(pool.lists), 'topic')}; {protocol}.",
+            topics=sorted(topic for split in splits for topic in split.test),
+            inputs=inputs,
+            simulated=simulated is not None,
+            notes=notes,
+        )
+        digests = {run.name: run.digest for run in runs}
+        return FusionBench(
+            description,
+            pool,
+            qrels.digest,
+            digests,
+            splits,
+            draws,
+            scenario.protocol.members,
+            list(self.measures),
+            self._registry,
+        )
+
+    def export(self, variant: Variant, path: Path, jobs: int) -> str:
+        if "fusion" not in variant.settings:
+            raise InputError("this row is one of the input runs, so there is nothing to save")
+        files = self._single_files()
+        check_output(path, self.local_files())
+        qrels, runs, _ = self._read(files, jobs)
+        method = Method.of(self._registry, **variant.settings)
+        model = fit(Training(Pool.align(runs, qrels), method, self._scenario.seed, jobs))
+        is_model = path.suffix.lower() == ".json"
+        if is_model:
+            attrs.evolve(
+                model, about={"topics": len(qrels.topics), "seed": self._scenario.seed, **variant.settings}
+            ).save(path)
+        else:
+            pool = Pool.align(runs)
+            pool.to_run("metafuse", model.rank_pool(pool)).save(path)
+        return f"the {'model' if is_model else 'fused run'}, fitted on all runs and all judged topics"
+
+    @property
+    def _optimised(self) -> Measure:
+        return next(iter(self.measures.values()))
+
+    def _sizes(self, points: Sequence[Table]) -> list[int | None]:
+        if "members" not in points[0]:
+            return [self._scenario.protocol.members]
+        with at_key("sweep"):
+            return list(dict.fromkeys(Protocol(members=point["members"]).members for point in points))
+
+    def _single_files(self, *, fetch: bool = True) -> dict[str, Path]:
+        files = {}
+        for key in ("qrels", "groups"):
+            if entry := getattr(self._scenario.data, key):
+                with at_key(f"data.{key}"):
+                    files[key] = locate_one(entry, self._folder, fetch=fetch)
+        return files
+
+    def _run_files(self, *, fetch: bool = True) -> dict[str, Path]:
+        data, files = self._scenario.data, dict[str, Path]()
+        with at_key("data.runs"):
+            for entry in [data.runs] if isinstance(data.runs, str) else data.runs:
+                for name, path in locate(entry, self._folder, fetch=fetch):
+                    if files.setdefault(name, path) != path:
+                        raise name_clash(name, files[name], path)
+        return {name: files[name] for name in self._kept(list(files))} if files else {}
+
+    def _kept(self, names: list[str]) -> list[str]:
+        data = self._scenario.data
+        kept = [
+            name for name in names if not any(name == each or fnmatch.fnmatchcase(name, each) for each in data.exclude)
+        ]
+        for name in (each for each in data.exclude if each not in names and not set(each) & set("*?")):
+            raise ParameterError("data.exclude", unknown("run", name, names))
+        for name in set(data.distances) - set(kept):
+            raise ParameterError("data.distances", unknown("run", name, kept))
+        if not kept:
+            raise ParameterError("data.exclude", "it leaves no run")
+        return kept
+
+    def _read(self, files: Mapping[str, Path], jobs: int) -> tuple[Qrels, list[Run], list[Table]]:
+        data = self._scenario.data
+        if data.simulate:
+            qrels, runs = data.simulate.generate()
+            kept = self._kept([run.name for run in runs])
+            return qrels, [run for run in runs if run.name in kept], []
+        run_files = self._run_files()
+        qrels, runs = (
+            load_qrels(files["qrels"], data.on_bad_line),
+            load_runs(run_files, data.on_bad_line, data.distances, jobs),
+        )
+        listed = [
+            *((role, path.name, path) for role, path in files.items()),
+            *(("run", *pair) for pair in run_files.items()),
+        ]
+        return (
+            qrels,
+            runs,
+            [{"role": role, "name": name, "sha256": file_hash(path)} for role, name, path in listed],
+        )

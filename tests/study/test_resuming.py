@@ -1,0 +1,125 @@
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from scenarios import figures, stored, write_scenario
+
+pytestmark = pytest.mark.usefixtures("files")
+
+GUESS = '[methods.Guess]\noptimizer = {{ name = "guess", {} }}\nevaluations = {}\n'
+
+
+def computed(metafuse, *options, code=0):
+    """The methods of the trials that a run has to work out."""
+    said = metafuse("run", "small.toml", "--plugin", "guess.py", "--events", "-", *options, code=code).stdout
+    return sorted(event["method"] for event in map(json.loads, said.splitlines()) if event["event"] == "trial_started")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def finished_trials(folder="results/small"):
+    return len(list(Path(folder, "trials").glob("*.json")))
+
+
+def test_only_what_an_edit_touches_runs_again(metafuse):
+    write_scenario(GUESS.format("pause = 0", 20))
+    assert len(computed(metafuse)) == 8
+    before = figures()
+    assert computed(metafuse, "--jobs", 1, "--set", "title=Renamed") == []
+    assert figures() == before
+    assert computed(metafuse, "--set", "methods.DE.evaluations=70") == ["DE"] * 2
+    assert computed(metafuse, "--set", "seed=2") == ["DE"] * 2 + ["Guess"] * 2
+    Path("guess.py").write_text(Path("guess.py").read_text().replace("sample(10", "sample(5"))
+    assert computed(metafuse) == ["Guess"] * 2
+    next(Path("results/small/trials").glob(stored()["trials"][0]["key"] + "*")).write_text('{"half')
+    assert computed(metafuse) == ["CombSUM"]
+    Path("runs/sim1").write_text(Path("runs/sim1").read_text() + "1 Q0 new 0 99999 t\n")
+    assert len(computed(metafuse)) == 8
+
+
+def test_another_scenarios_folder_is_refused(metafuse):
+    metafuse("run", write_scenario(), "--out", "out")
+    before = Path("out/results.json").read_bytes()
+    Path("elsewhere").mkdir()
+    for name in ("other.toml", "elsewhere/small.toml"):
+        other = write_scenario("[methods.RRF]\nfusion = 'rrf'\n", name)
+        assert "another scenario" in metafuse("run", other, "--data", ".", "--out", "out", code=2).stderr
+    assert Path("out/results.json").read_bytes() == before
+
+
+def test_a_failing_trial_is_reported_and_the_others_finish(metafuse):
+    said = metafuse("run", write_scenario(GUESS.format("fail = true", 20)), "--plugin", "guess.py", code=1)
+    assert "the optimizer 'guess' raised RuntimeError: out of [luck]" in said.stderr
+    assert [row["finished"] for row in stored()["rows"]] == [2, 2, 0, 2]
+    assert computed(metafuse, code=1) == ["Guess"] * 2
+
+
+def test_a_full_disk_loses_nothing(metafuse, monkeypatch):
+    metafuse("run", write_scenario(), "--out", "whole")
+
+    def sync(descriptor):
+        if finished_trials() >= 3:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", sync)
+        assert "No space left" in metafuse("run", "small.toml", code=2).stderr
+    assert len(computed(metafuse)) == 3
+    assert figures() == figures("whole")
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_an_interrupted_study_resumes_to_the_same_figures(metafuse, number, code):
+    write_scenario(GUESS.format('wait_for = "go"', 3000))
+    command = [sys.executable, "-m", "metafuse", "run", "small.toml", "--plugin", "guess.py", "--jobs", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: finished_trials() == 2)
+        process.send_signal(number)
+        assert b"Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == code
+    Path("go").touch()
+    assert len(computed(metafuse)) == 6
+    computed(metafuse, "--out", "whole")
+    assert figures() == figures("whole")
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_figures(metafuse, tmp_path_factory):
+    write_scenario(GUESS.format("pause = 0.05", 40))
+    options = ["--plugin", "guess.py", "--set", "protocol.seeds=8"]
+    metafuse("run", "small.toml", "--out", "local", *options)
+    far, started = tmp_path_factory.mktemp("cluster"), []
+
+    def start(*arguments, folder=far):
+        started.append(subprocess.Popen([sys.executable, "-m", *arguments], cwd=folder, stderr=subprocess.DEVNULL))
+        return started[-1]
+
+    try:
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        start("distributed.cli.dask_scheduler", *local, "--port", "0", "--scheduler-file", "address.json")
+        wait_until(lambda: (far / "address.json").exists() and (far / "address.json").read_text().endswith("}"))
+        address = json.loads((far / "address.json").read_text())["address"]
+        workers = [start("distributed.cli.dask_worker", address, *local, "--nthreads", "1", "--no-nanny") for _ in "ab"]
+        with pytest.importorskip("distributed").Client(address) as client:
+            client.wait_for_workers(2, timeout=120)
+        study = start("metafuse", "run", "small.toml", "--scheduler", address, *options, folder=Path.cwd())
+        wait_until(lambda: finished_trials() >= 5)
+        workers[0].kill()
+        assert finished_trials() < finished_trials("local")
+        assert study.wait(120) == 0
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+    assert figures() == figures("local")
