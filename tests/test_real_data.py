@@ -10,9 +10,6 @@ import metafuse as mf
 
 pytestmark = pytest.mark.filterwarnings("ignore::metafuse.InputWarning")
 
-ALL_TREC = ["official", "recall.5,10,15,20,30,100,200,500,1000", "ndcg", "ndcg_cut", "map_cut", "success.1,5,10"]
-ALL_TREC += ["set_P", "set_recall", "set_F"]
-
 
 @pytest.mark.parametrize(
     ("name", "options"), [("robust04", []), ("robust03", []), ("dl-hard-doc", ["-l2"]), ("medical2011", [])]
@@ -42,7 +39,7 @@ def test_published_map(real_data, metafuse, name, options):
 )
 def test_trec_evals_own_outputs(real_data, metafuse, output, qrels, run, options):
     folder = real_data / "trec_eval"
-    measures = [f"-m{each}" for each in ALL_TREC] if ".a" in output else []
+    measures = ["-m", "all_trec"] if ".a" in output else []
     ours = metafuse("eval", folder / qrels, folder / run, "--trec", *measures, *options).stdout.splitlines()
     assert len(ours) >= 30
     assert {line for line in ours if not line.startswith("runid")} <= set((folder / output).read_text().splitlines())

@@ -44,16 +44,34 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
     if os.fspath(path) == STANDARD_INPUT:
         return
     target = Path(path)
-    if target.is_dir():
-        raise InputError(f"{path}: cannot write: it is a folder")
-    if target.is_file() and any(Path(each).is_file() and target.samefile(each) for each in inputs):
-        raise InputError(f"{path}: is also an input, which writing to it would destroy; choose another name")
+    try:
+        if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+            raise InputError(f"{path}: cannot write: it is a folder")
+        if target.is_file() and any(_is_same_file(target, each) for each in inputs):
+            raise InputError(f"{path}: is also an input, which writing to it would destroy; choose another name")
+        folder = next(each for each in target.absolute().parents if each.exists())
+        if not _is_stream(target) and not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise InputError(f"{path}: cannot write: {folder} is not a writable folder")
+    except OSError as error:
+        raise InputError(f"{path}: cannot write: {error.strerror}") from None
+
+
+def _is_same_file(target: Path, source: PathLike) -> bool:
+    with contextlib.suppress(OSError):
+        found = os.fstat(sys.stdin.fileno()) if source == STANDARD_INPUT else Path(source).stat()
+        return os.path.samestat(target.stat(), found)
+    return False
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device is written to, never replaced. /dev/stdout is one even when it leads to a file."""
+    return str(path).startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file())
 
 
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    if path.exists() and not path.is_file():  # a pipe or a device is written to, never replaced
-        with path.open("wb") as file:
+    if _is_stream(path):
+        with path.open("ab") as file:
             yield file
         return
     target = path.resolve()

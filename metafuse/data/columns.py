@@ -13,8 +13,9 @@ _TOPIC = "qid queryid topicid questionid qno queryno topicno topicnumber querynu
 _DOCUMENT = "docno docid documentid corpusid passageid pid did documentno docnumber document doc passage"
 _SCORE = "score sim similarity rsv relevancescore retrievalscore"
 _LABEL = "relevance label rel grade judgment judgement relevancelabel relevancegrade qrel relevant rating"
+_DISTANCE = "distance dist"
 _RANK = "rank position ranking pos"
-_KNOWN = set(" ".join([_TOPIC, _DOCUMENT, _SCORE, _LABEL, _RANK]).split())
+_KNOWN = set(" ".join([_TOPIC, _DOCUMENT, _SCORE, _DISTANCE, _LABEL, _RANK]).split())
 
 
 @attrs.frozen
@@ -29,16 +30,20 @@ class Columns:
 
 
 def is_header(cells: Iterable[object]) -> bool:
-    """Whether both ids are named, or one of them in a row of nothing but known names."""
+    """Whether both ids are named, or one of them and some other known column."""
     names = _plain(cells)
     ids = sum(_find(names, known) is not None for known in (_TOPIC, _DOCUMENT))
-    return ids == 2 or (ids == 1 and len(names) > 2 and _KNOWN.issuperset(names))
+    return ids == 2 or (ids == 1 and len(names) > 2 and len(_KNOWN.intersection(names)) > 1)
 
 
-def find_columns(header: Iterable[object], *, qrels: bool) -> Columns:
+def find_columns(header: Iterable[object], *, qrels: bool, distances: bool) -> Columns:
     written = [str(name) for name in header]
     names = _plain(written)
     topic, document, score, label, rank = (_find(names, known) for known in (_TOPIC, _DOCUMENT, _SCORE, _LABEL, _RANK))
+    if score is None and not qrels and (distances or rank is None):
+        score = _find(names, _DISTANCE)
+        if score is not None and not distances:
+            raise InputError("it holds distances; say so with --distances NAME (distances in a scenario or in Python)")
     role: Role = "label" if qrels else "score" if score is not None else "rank"
     # BEIR calls its labels `score`; beside a rank column, though, a score is a run's.
     stand_in = score if rank is None else None

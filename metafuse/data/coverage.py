@@ -10,6 +10,8 @@ def coverage_notes(qrels: Qrels, runs: Iterable[Run], *, unanswered: str = "scor
     """What to warn of. Runs that differ from the qrels in the same way share one note."""
     notes: dict[str, list[str]] = {}
     for run in runs:
+        if not run.topics or not qrels.topics:
+            raise InputError(f"{(qrels if run.topics else run).label}: it holds no topic")
         missing = [topic for topic in qrels.topics if topic not in run.spans]
         extra = [topic for topic in run.topics if topic not in qrels.spans]
         if len(missing) == len(qrels.topics):

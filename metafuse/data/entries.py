@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from metafuse.data.faults import Check, Faults
-from metafuse.errors import counted, quoted
+from metafuse.errors import quoted
 
 Role: TypeAlias = Literal["score", "rank", "label"]
 """What an entry's value is."""
@@ -20,6 +20,12 @@ MAX_LABEL = 1_000_000
 SWAPPED = "Are the arguments swapped? The qrels come first, then the runs"
 
 _VALUE = pl.col("value")
+_FRACTIONAL = (_VALUE.floor() != _VALUE) | _VALUE.is_infinite()
+_HINTS = {
+    "label": SWAPPED,
+    "rank": "Without a header, three columns mean topic, document and rank; "
+    "if the third is a score, add the header `qid docno score`",
+}
 
 
 def number(text: pl.Expr) -> pl.Expr:
@@ -36,6 +42,10 @@ def merge_conflict(first_field: pl.Expr) -> Check:
 
 def screened(rows: pl.DataFrame, role: Role, faults: Faults, checks: Sequence[Check] = ()) -> pl.DataFrame:
     """The entries that pass their format's own `checks` and the common ones. Higher values are better."""
+    if role != "score" and rows.select(_FRACTIONAL.sum() * 2 > pl.len()).item():
+        # Dropping these lines would leave a few that are read as something they are not.
+        line, text = rows.filter(_FRACTIONAL).select("line", "text").row(0)
+        raise faults.refusal(line, f"the {role} {quoted(text)} is not a whole number, nor are most. {_HINTS[role]}")
     kept = faults.screen(rows, [*checks, *_common_checks(role)])
     value = -_VALUE if role == "rank" or faults.distances else _VALUE
     # -0.0 must tie with 0.0 in every sort and hash.
@@ -47,11 +57,8 @@ def gathered(parts: Iterable[pl.DataFrame], role: Role, faults: Faults) -> pl.Da
     filled = [part for part in parts if part.height]
     if not filled:
         what = "judgments" if role == "label" else "results"
-        raise faults.refusal(None, f"empty: it holds no {what}" + (faults.dropped and f"; {faults.dropped}"))
-    rows = pl.concat(filled)
-    if role == "rank":
-        _check_ranks(rows, faults)
-    return _without_repeats(rows, role, faults)
+        raise faults.refusal(None, "; ".join(filter(None, [f"empty: it holds no {what}", faults.dropped])))
+    return _without_repeats(pl.concat(filled), role, faults)
 
 
 def _common_checks(role: Role) -> list[Check]:
@@ -65,11 +72,6 @@ def _common_checks(role: Role) -> list[Check]:
         hint = " (write decimals with a point, and no thousands marks)" if "," in str(row["text"]) else ""
         return f"{subject(row)} is not a number{hint}"
 
-    hints = {
-        "label": SWAPPED,
-        "rank": "Without a header, three columns mean topic, document and rank; "
-        "if the third is a score, add the header `qid docno score`",
-    }
     checks = [
         Check(
             "missing id",
@@ -83,15 +85,8 @@ def _common_checks(role: Role) -> list[Check]:
             lambda row: f"{subject(row)} is NaN, which has no place in an order",
         ),
     ]
-    if role in hints:
-        fractional = (_VALUE.floor() != _VALUE) | _VALUE.is_infinite()
-        checks.append(
-            Check(
-                f"fractional {role}",
-                fractional,
-                lambda row: f"{subject(row)} is not a whole number. {hints[role]}",
-            )
-        )
+    if role != "score":
+        checks.append(Check(f"fractional {role}", _FRACTIONAL, lambda row: f"{subject(row)} is not a whole number"))
     if role == "label":
         checks.append(
             Check(
@@ -101,18 +96,6 @@ def _common_checks(role: Role) -> list[Check]:
             )
         )
     return checks
-
-
-def _check_ranks(rows: pl.DataFrame, faults: Faults) -> None:
-    """Whole-number scores and labels look like ranks, and would be read upside down."""
-    lists = rows.group_by("topic").agg(best=-_VALUE.max(), tied=_VALUE.n_unique() < pl.col("document").n_unique())
-    doubtful = int(((lists["best"] > 1) | lists["tied"]).sum())
-    if doubtful * 2 > lists.height:
-        raise faults.refusal(
-            None,
-            f"it has no score column, and in {counted(doubtful, 'topic')} of {lists.height:,} the ranks repeat "
-            f"or do not start at 0 or 1. If they are scores, add the header `qid docno score`. {SWAPPED}",
-        )
 
 
 def _without_repeats(rows: pl.DataFrame, role: Role, faults: Faults) -> pl.DataFrame:

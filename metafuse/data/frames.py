@@ -28,7 +28,7 @@ def read_frame(frame: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
     faults.unit = "row"
     names = frame.collect_schema().names() if isinstance(frame, pl.LazyFrame) else list(frame.columns)
     try:
-        columns = find_columns(names, qrels=qrels)
+        columns = find_columns(names, qrels=qrels, distances=faults.distances)
     except InputError as error:
         raise faults.refusal(None, str(error)) from None
     topic, document, value = (_column(frame, names[i]) for i in (columns.topic, columns.document, columns.value))
@@ -47,10 +47,14 @@ def _column(frame: Any, name: Any) -> pl.Series:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame.lazy().select(pl.selectors.by_name(name)).collect().to_series()
     # By way of NumPy, because polars' own conversion from pandas needs pyarrow.
-    column = frame[name]
+    column = frame.iloc[:, list(frame.columns).index(name)]
     if (values := column.to_numpy()).dtype.kind in "iufb" and not column.hasnans:
         return pl.Series(str(name), values)
-    return pl.Series(str(name), column.to_numpy(object, na_value=None).tolist(), strict=False)
+    cells = column.to_numpy(object, na_value=None).tolist()
+    mixed = len(set(map(type, cells)) - {type(None)}) > 1
+    return pl.Series(
+        str(name), [cell if cell is None else str(cell) for cell in cells] if mixed else cells, strict=False
+    )
 
 
 def _ids(column: pl.Series, faults: Faults) -> pl.Series:

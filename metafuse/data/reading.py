@@ -82,7 +82,9 @@ def load_run(source: Any, name: str | None, on_bad_line: OnBadLine, distances: b
     name = name or (plain_name(source) if _is_path(source) else "run")
     rows, faults = _entries(source, name, on_bad_line, qrels=False, distances=distances)
     _remark_on_rising_scores(rows, name, faults, distances)
-    return Run.from_entries(name, rows, source=faults.label, notes=faults.notes, distances=distances)
+    return Run.from_entries(
+        name, rows, source=faults.label if _is_path(source) else "", notes=faults.notes, distances=distances
+    )
 
 
 def load_runs(
@@ -121,13 +123,19 @@ def name_clash(name: str, *sources: Any) -> InputError:
     return InputError(f"two runs have the name {quoted(name)}: {both}; name one with NAME=PATH")
 
 
+def is_nameless(source: Any) -> bool:
+    if isinstance(source, Run):
+        return source.name == "run" and not source.source
+    return not _is_path(source)
+
+
 def _is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
 def _named(source: Any, place: int) -> Iterable[tuple[str, Any]]:
     if not _is_path(source):
-        return [(source.name if isinstance(source, Run) else f"run{place}", source)]
+        return [(f"run{place}" if is_nameless(source) else source.name, source)]
     if os.path.isdir(source):  # noqa: PTH112, as pathlib raises on a name that is too long
         return [(plain_name(file), file) for file in files_in(source)]
     if isinstance(source, str) and not os.path.lexists(source):
@@ -164,6 +172,8 @@ def _entries(
 def _file_entries(file: Source, faults: Faults, qrels: bool) -> pl.DataFrame:
     if file.start.startswith(b"PAR1") and b"\0" in file.start:
         return read_parquet(file.read(), faults, qrels=qrels)
+    if file.start.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ")) or file.start[257:262] == b"ustar":
+        raise faults.refusal(None, "this is a workbook or an archive of files; unpack it, or save it as CSV")
     if _JSON.match(file.start):
         return read_json(file.text(), faults, qrels=qrels)
     rest = file.blocks()
@@ -176,6 +186,8 @@ def _file_entries(file: Source, faults: Faults, qrels: bool) -> pl.DataFrame:
 
 def _remark_on_rising_scores(rows: pl.DataFrame, name: str, faults: Faults, distances: bool) -> None:
     same_topic = pl.col("topic") == pl.col("topic").shift()
+    if rows.select(same_topic.sum() * 2 < pl.len()).item():  # the topics are interleaved
+        rows = rows.sort("topic", "rank")
     slope = (pl.col("rank").diff() * pl.col("value").diff()).fill_nan(0)
     rising, falling = rows.select(up=(same_topic & (slope > 0)).sum(), down=(same_topic & (slope < 0)).sum()).row(0)
     if rising > 3 * falling:

@@ -6,69 +6,56 @@ import polars as pl
 
 from metafuse.data import entries
 from metafuse.data.columns import find_columns
-from metafuse.data.delimited import Header, read_cells, surplus_cells
+from metafuse.data.delimited import WHITE_SPACE, Header, below, read_cells, shape_checks
 from metafuse.data.entries import number
 from metafuse.data.faults import Check, Faults
 from metafuse.data.fields import field
+from metafuse.data.notation import read_numbers
 from metafuse.data.sources import Block
-from metafuse.errors import InputError, quoted
-
-_TEXT = pl.col("text")
-_THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}(?:[{mark} '\u00a0\u202f\u2019]\d{{3}})+(?:[{decimal}]\d+)?$"
+from metafuse.data.trec import TREC_RUN, read_trec
+from metafuse.errors import InputError
 
 
 def read_spreadsheet(header: Header, blocks: Iterable[Block], faults: Faults, *, qrels: bool) -> pl.DataFrame:
     try:
-        columns = find_columns(header.names, qrels=qrels)
+        columns = find_columns(header.names, qrels=qrels, distances=faults.distances)
     except InputError as error:
         raise faults.refusal(header.line, str(error)) from None
+    places = tuple(map(TREC_RUN.names.index, ("topic", "document", "score")))
+    if (
+        header.separator == WHITE_SPACE
+        and len(header.names) == len(TREC_RUN)
+        and places == (columns.topic, columns.document, columns.value)
+    ):
+        return read_trec(below(header, blocks), faults, qrels=qrels)
+    text = field(columns.value)
     wanted = {
         "topic": field(columns.topic),
         "document": field(columns.document),
-        "text": field(columns.value),
+        "text": text,
         "rank": number(pl.lit(None) if columns.rank is None else field(columns.rank)),
     }
-    comment = field(0).str.starts_with("#") & ~_TEXT.str.contains(r"^[+-]?[\d.,]").fill_null(False)
-    repeated_header = (pl.col("topic") == header.names[columns.topic]) & (header.names[columns.value] == _TEXT)
+    # `#1` may be a topic's id; `# 1` is a row that was commented out.
+    comment = field(0).str.starts_with("# ") | (
+        field(0).str.starts_with("#") & ~text.str.contains(r"^[+-]?[\d.,]").fill_null(False)
+    )
+    repeated_header = (field(columns.topic) == header.names[columns.topic]) & (text == header.names[columns.value])
     checks = [
         entries.merge_conflict(field(0).str.head(7)),
-        surplus_cells(header),
+        *shape_checks(header),
         Check(
             "line break in an id",
             pl.any_horizontal(pl.col("topic", "document").str.contains("\n", literal=True)),
             lambda _: "a quotation mark opens an id that runs on into the next line",
         ),
     ]
+    if header.separator == "," and header.names[columns.value + 1 : columns.value + 2] == [""]:
+        split_number = field(columns.value + 1).str.contains(r"^\d+$") & ~text.str.contains(".", literal=True)
+        checks.append(Check("too many fields", split_number, lambda _: "a decimal comma has cut its number in two"))
     parts = []
     for cells in read_cells(header, blocks, faults):
-        rows = cells.with_columns(**wanted).filter(~(comment | repeated_header).fill_null(False))
+        rows = cells.filter(~(comment | repeated_header).fill_null(False)).with_columns(**wanted)
         parts.append(faults.screen(rows, checks).select("line", *wanted))
     rows = pl.concat(parts)
     rows = rows.with_columns(value=read_numbers(rows, header.separator, faults))
     return entries.gathered([entries.screened(rows, columns.role, faults)], columns.role, faults)
-
-
-def read_numbers(rows: pl.DataFrame, separator: str, faults: Faults) -> pl.Series:
-    """The column `text` as numbers, in the one notation (1,234.5 or 1.234,5) that the whole column bears out."""
-    plain = rows["text"].cast(pl.Float64, strict=False)
-    if plain.null_count() == rows["text"].null_count():
-        return plain
-    point, comma = rows.select(point=_in_notation(".", ","), comma=_in_notation(",", "."))
-    if point.null_count() != comma.null_count():
-        return min(point, comma, key=pl.Series.null_count)
-    differing = rows.filter(point != comma)
-    if differing.height and separator != ";":
-        line, text = differing.select("line", "text").row(0)
-        raise faults.refusal(
-            line,
-            f"the comma in {quoted(text)} may mark decimals or thousands; save numbers with a decimal point",
-        )
-    return comma if separator == ";" else point
-
-
-def _in_notation(decimal: str, mark: str) -> pl.Expr:
-    text = _TEXT.str.replace("\u2212", "-", literal=True)
-    grouped = text.str.contains(_THOUSANDS.format(decimal=decimal, mark=mark))
-    ungrouped = pl.when(~text.str.contains(mark, literal=True)).then(text)
-    digits = pl.when(grouped).then(text.str.replace_all(rf"[^\d+\-{decimal}]", "")).otherwise(ungrouped)
-    return number(digits.str.replace(decimal, ".", literal=True))

@@ -1,8 +1,9 @@
-"""Files with no header and white space between fields: TREC runs and qrels, and their three-column kin."""
+"""Files with no header and white space between fields: TREC runs and qrels, and their shorter kin."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
+import attrs
 import polars as pl
 
 from metafuse.data import entries
@@ -12,77 +13,125 @@ from metafuse.data.fields import field, split_at_white_space
 from metafuse.data.sources import Block
 from metafuse.errors import counted, quoted
 
-_WIDTH = 7
-_FIELDS = [field(index) for index in range(_WIDTH)]
-_LAYOUTS: dict[tuple[bool, int], tuple[Role, int, int, str]] = {
-    # (qrels?, fields): the value's role, the places of the document and the value, the fields' names
-    (False, 6): ("score", 2, 4, "topic, Q0, document, rank, score, tag"),
-    (False, 3): ("rank", 1, 2, "topic, document, rank"),
-    (True, 4): ("label", 2, 3, "topic, 0, document, label"),
-    (True, 3): ("label", 1, 2, "topic, document, label"),
-}
+
+@attrs.frozen
+class Layout:
+    names: tuple[str, ...]
+    role: Role
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __str__(self) -> str:
+        return ", ".join(self.names)
+
+    def __getitem__(self, name: str) -> pl.Expr:
+        return field(self.names.index(name)) if name in self.names else pl.lit(None, pl.String)
+
+
+TREC_RUN = Layout(("topic", "Q0", "document", "rank", "score", "tag"), "score")
+_COLBERT_RUN = Layout(("topic", "document", "rank", "score"), "score")
+_MS_MARCO_RUN = Layout(("topic", "document", "rank"), "rank")
+_TREC_QRELS = Layout(("topic", "0", "document", "label"), "label")
+_SHORT_QRELS = Layout(("topic", "document", "label"), "label")
+_FIELDS_READ = len(TREC_RUN) + 1
+_SAMPLE_LINES = 1000
 
 
 def read_trec(blocks: Iterable[Block], faults: Faults, *, qrels: bool) -> pl.DataFrame:
-    parts, width = [], 0
-    role: Role = "label" if qrels else "score"
-    for rows in _filled(blocks):
-        width = width or _usual_width(rows, faults, qrels)
-        role, document, value, names = _LAYOUTS[qrels, width]
-        rows = rows.with_columns(
-            topic=field(0),
-            document=field(document),
-            text=field(value),
-            value=number(field(value)),
-            rank=number(field(3) if width == 6 else pl.lit(None)),
-        )
-        parts.append(entries.screened(rows, role, faults, _shape_checks(width, names)))
-    return entries.gathered(parts, role, faults)
+    parts, layout = [], None
+    for block in blocks:
+        rows = split_at_white_space(block, _FIELDS_READ)
+        if rows.height:
+            layout = layout or _layout(rows.head(_SAMPLE_LINES), block, faults, qrels)
+            text = layout[layout.role]
+            rank = number(layout["rank" if layout.role == "score" else ""])
+            rows = rows.with_columns(
+                topic=field(0), document=layout["document"], text=text, value=number(text), rank=rank
+            )
+            parts.append(entries.screened(rows, layout.role, faults, _shape_checks(layout)))
+    found = entries.gathered(parts, (layout or (_TREC_QRELS if qrels else TREC_RUN)).role, faults)
+    if layout is _MS_MARCO_RUN:
+        _doubt_ranks(found, faults)
+    elif layout is _SHORT_QRELS:
+        _doubt_labels(found, faults)
+    return found
 
 
-def _filled(blocks: Iterable[Block]) -> Iterator[pl.DataFrame]:
-    return (rows for block in blocks if (rows := split_at_white_space(block, _WIDTH)).height)
+def _layout(sample: pl.DataFrame, block: Block, faults: Faults, qrels: bool) -> Layout:
+    """The layout of most lines, so that one truncated line cannot change how the rest are read."""
+    usual, other = (_TREC_QRELS, TREC_RUN) if qrels else (TREC_RUN, _TREC_QRELS)
+    widths = sample.select(pl.sum_horizontal(field(index).is_not_null() for index in range(len(TREC_RUN)))).to_series()
+    width = max(widths.mode(), key=lambda each: (each == len(usual), each))
+    sample = sample.filter(widths == width)
+    line, first_field = sample.select("line", field(0)).row(0)
 
+    def mostly(condition: pl.Expr) -> bool:
+        return bool(sample.select(condition.fill_null(False).mean()).item() > 0.5)
 
-def _usual_width(rows: pl.DataFrame, faults: Faults, qrels: bool) -> int:
-    """The layout is that of most lines, so that one truncated line cannot change how the rest are read."""
-    sample = rows.head(1000)
-    widths = sample.select(pl.sum_horizontal(each.is_not_null() for each in _FIELDS).clip(0, 6)).to_series()
-    expected = 4 if qrels else 6
-    width = max(widths.mode(), key=lambda each: (each == expected, each))
-    if (qrels, width) in _LAYOUTS:
-        return int(width)
-    first = sample.filter(widths == width).row(0, named=True)
-    shape = f"{_LAYOUTS[qrels, expected][3]}"
-    if (not qrels, width) in _LAYOUTS:
+    if width == len(_SHORT_QRELS):
+        return _SHORT_QRELS if qrels else _MS_MARCO_RUN
+    if width == len(_COLBERT_RUN) and not qrels and mostly((number(field(2)) % 1 == 0) & (number(field(3)) % 1 != 0)):
+        return _COLBERT_RUN
+    if width == len(other):
         looks, wanted = ("a run", "qrels") if qrels else ("qrels", "a run")
-        raise faults.refusal(first["line"], f"this looks like {looks}, not {wanted} ({shape}). {SWAPPED}")
-    if width == 1 and any(mark in first["field0"] for mark in ",;|"):
-        example = "qid,docno,label" if qrels else "qid,docno,score"
-        raise faults.refusal(first["line"], f"a table needs a header that names its columns, such as {example}")
-    return expected
+        raise faults.refusal(line, f"this looks like {looks}, not {wanted} ({usual}). {SWAPPED}")
+    header = "qid,docno,label" if qrels else "qid,docno,score"
+    if width == 1 and any(mark in first_field for mark in ",;|"):
+        raise faults.refusal(line, f"a table needs a header that names its columns, such as {header}")
+    worded = number(field(1)).is_null() & (field(1).str.to_uppercase() != "Q0")
+    if qrels and mostly(worded) and block.text.lstrip().partition(b"\n")[0].strip().count(b"\t") == 2:
+        raise faults.refusal(line, f"an id may hold a space; if so, add a header such as {header}, with tabs")
+    return usual
 
 
-def _shape_checks(width: int, names: str) -> list[Check]:
+def _shape_checks(layout: Layout) -> list[Check]:
     def shown(row: dict[str, Any]) -> list[str]:
-        return [text for index in range(_WIDTH) if (text := row[f"field{index}"]) is not None]
+        return [text for index in range(_FIELDS_READ) if (text := row[f"field{index}"]) is not None]
 
     def too_few(row: dict[str, Any]) -> str:
         found = f"{quoted(' '.join(shown(row)))} has {counted(len(shown(row)), 'field')}"
-        return f"{found}, not {width} ({names}); the line may be truncated"
+        return f"{found}, not {len(layout)} ({layout}); the line may be truncated"
 
     def too_many(row: dict[str, Any]) -> str:
-        return f"{quoted(' '.join(shown(row)))} does not fit the fields {names}; an id may hold a space"
+        return f"{quoted(' '.join(shown(row)))} does not fit the fields {layout}; an id may hold a space"
 
-    surplus = field(width).is_not_null()
-    if width == 6:
+    surplus = field(len(layout)).is_not_null()
+    if layout is TREC_RUN:
         # A run's tag may hold spaces. An id may not: it shifts the rank into the place of the score.
-        whole_rank = field(3).cast(pl.Int64, strict=False).is_not_null()
-        numeric_tag = number(field(5)).is_finite().fill_null(False)
+        whole_rank = layout["rank"].cast(pl.Int64, strict=False).is_not_null()
+        numeric_tag = number(layout["tag"]).is_finite().fill_null(False)
         sound = whole_rank & pl.col("value").is_not_null() & ~numeric_tag
         surplus = (surplus & ~sound) | (pl.col("rank").is_null() & numeric_tag)
     return [
         entries.merge_conflict(field(0)),
-        Check("truncated line", field(width - 1).is_null(), too_few),
+        Check("truncated line", field(len(layout) - 1).is_null(), too_few),
         Check("too many fields", surplus, too_many),
     ]
+
+
+def _by_topic(rows: pl.DataFrame) -> pl.DataFrame:
+    value = pl.col("value").abs()
+    return rows.group_by("topic").agg(
+        size=pl.len(), least=value.min(), most=value.max(), distinct=value.n_unique(), falling=(value.diff() < 0).all()
+    )
+
+
+def _doubt_ranks(rows: pl.DataFrame, faults: Faults) -> None:
+    """Whole-number scores and labels look like ranks, and would be read upside down."""
+    lists, advice = _by_topic(rows), "If they are scores, add the header `qid docno score`"
+    doubtful = lists.filter((pl.col("least") > 1) | (pl.col("distinct") < pl.col("size"))).height
+    if doubtful * 2 > lists.height:
+        where = f"in {counted(doubtful, 'topic')} of {lists.height:,}"
+        raise faults.refusal(
+            None, f"its third column is read as ranks, but {where} they repeat or start above 1. {advice}. {SWAPPED}"
+        )
+    if lists["falling"].all() and (lists["size"] > 2).any():
+        faults.remarks.append(f"its third column is read as ranks, but they count down in every topic. {advice}")
+
+
+def _doubt_labels(rows: pl.DataFrame, faults: Faults) -> None:
+    lists = _by_topic(rows)
+    counting = (pl.col("distinct") == pl.col("size")) & (pl.col("most") - pl.col("least") + 1 == pl.col("size"))
+    if lists.select(counting.all() & (pl.col("most") > 4).any() & (pl.col("size") > 4).any()).item():
+        raise faults.refusal(None, f"its labels count up like ranks in every topic, so it looks like a run. {SWAPPED}")

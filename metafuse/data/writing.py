@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Literal, TypeAlias
+from typing import IO, TYPE_CHECKING, Literal, TypeAlias, get_args
 
 import polars as pl
 
@@ -24,8 +24,10 @@ _BREAKS_A_LINE = r"""^(?:#|\x{feff}|\{["}]|\{$|\[[\[{"\]]|\[$|(?:<{7}|={7}|>{7}|
 
 def write_table(table: "Table", path: PathLike, format: Format | None) -> None:
     format = format or _BY_SUFFIX.get(Path(plain_name(path)).suffix.lower(), "trec")
-    if format not in ("trec", "json", "parquet"):
-        raise InputError(unknown("format", format, ["trec", "json", "parquet"]))
+    if format not in get_args(Format):
+        raise InputError(unknown("format", format, get_args(Format)))
+    if format == "trec" and plain_name(path).lower().endswith(".csv"):
+        raise InputError(f"{path}: CSV is not written; name it .run for TREC text, .json or .parquet")
     if format == "trec":
         _check_ids(table, path)
     with atomic_output(path) as file:

@@ -12,7 +12,7 @@ from metafuse.arrays import Floats, Ints, bounds_of, places_in
 from metafuse.data.coverage import coverage_notes
 from metafuse.data.reading import read_qrels, read_run
 from metafuse.data.tables import Qrels, Run
-from metafuse.errors import InputError, warn
+from metafuse.errors import InputError, some, warn
 from metafuse.measures import base
 from metafuse.measures.base import Measure
 from metafuse.measures.hits import Hits, Judgments
@@ -112,6 +112,8 @@ def evaluate_runs(
         qrels = qrels.only(set(qrels.topics).intersection(*(run.topics for run in runs)))
         if not qrels.topics:
             raise InputError(f"no topic of {qrels.label} is answered by every run")
+    hollow = [name for name, measure in measures.items() if not measure.tracks(qrels.values).any()]
+    warn([f"{qrels.label}: no label is high enough to count for {some(hollow)}"] if hollow else [])
     evaluator = Evaluator(qrels, measures, depth)
     return {run.name: evaluator(run) for run in runs}
 

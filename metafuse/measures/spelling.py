@@ -54,11 +54,28 @@ def parse_measures(
     spellings: str | Measure | Iterable[str | Measure], registry: Registry, defaults: Mapping[str, Any] = {}
 ) -> dict[str, Measure]:
     """The measures under their standard names. One spelling may stand for several, as `P.5,10` does."""
-    listed = [spellings] if isinstance(spellings, str | Measure) else spellings
+    listed = [spellings] if isinstance(spellings, str) or not isinstance(spellings, Iterable) else spellings
     measures = [measure for each in listed for measure in _parse(each, registry, defaults)]
     if not measures:
         raise InputError("no measure was given")
     return {standard_name(measure, registry): measure for measure in measures}
+
+
+def as_trec_eval_reads(spellings: Iterable[str]) -> list[str]:
+    """Where a bare name means one measure to ranx and a list of cutoffs to trec_eval, the list."""
+    lists = {"recall": [f"recall.{_CUTOFFS}"], "success": ["success.1,5,10"], "runid": [], "num_q": []}
+    lists["all_trec"] = [
+        "official",
+        *lists["recall"],
+        "ndcg",
+        "ndcg_cut",
+        "map_cut",
+        *lists["success"],
+        "set_P",
+        "set_recall",
+        "set_F",
+    ]
+    return [each for spelling in spellings for each in lists.get(spelling.lower(), [spelling])]
 
 
 def parse_measure(spelling: str | Measure, registry: Registry) -> Measure:
@@ -105,6 +122,10 @@ def _parse(spelling: str | Measure, registry: Registry, defaults: Mapping[str, A
         raise InputError(f"cannot read the measure {quoted(text)}; write it as AP, nDCG@10 or P(rel=2)@5")
     name, given = parse_call(match["name"] + (match["before"] or match["after"] or ""))
     given = {**defaults, **{key.lower(): value for key, value in given.items()}}
+    if _ALIASES.get(name.lower(), name).lower() == "numret" and "rel" in given.keys() - defaults.keys():
+        name = "NumRelRet"  # as ir_measures spells it
+    if name.lower() == "set_f" and match["at"]:
+        raise InputError(f"measure {quoted(text)}: F is offered with equal weights only, as set_F or F1@k")
     cls: Any = registry.find("measure", _ALIASES.get(name.lower(), name)).cls
     points = match["at"].split(",") if match["at"] else []
     if match["level"]:

@@ -28,6 +28,14 @@ SAVED = {
     "quoted thousands": b'"score","qid","docno"\n"1,234.5",01,a\n2.25,01,b\n-.5,2,"007"\n',
     "text over two lines": b'qid,query,docno,score\n01,"x\ny",a,1234.5\n01,x,b,2.25\n2,z,007,-0.5\n',
     "pandas index": b",qid,docid,docno,score\n0,01,9,a,1234.5\n1,01,8,b,2.25\n2,2,7,007,-5E-1\n",
+    "dated title": b"Exported;Ann;02.01.2027\nqid;docno;score\n01;a;1234,5\n01;b;2,25\n2;007;-0,5",
+    "numbered title": b"BM25 results 2024\nqid docno score\n01 a 1234.5\n01 b 2.25\n2 007 -0.5",
+    "header as a comment": b"#qid\tdocno\tscore\n01\ta\t1234.5\n01\tb\t2.25\n2\t007\t-0.5",
+    "comment above TREC": b"# qid Q0 docno rank score tag\n" + TREC,
+    "row commented out": b"qid,docno,score\n01,a,1234.5\n# 01,x,9\n01,b,2.25\n2,007,-0.5",
+    "stray quotes": b'qid\tdocno\tscore\ttext\n01\ta\t1234.5\t"It was\n01\tb\t2.25\tx\n2\t007\t-0.5\t6"',
+    "quoted as R does": b'"qid" "docno" "score"\n"01" "a" 1234.5\n"01" "b" 2.25\n"2" "007" -0.5',
+    "ColBERT": b"01\ta\t1\t1234.5\n01\tb\t2\t2.25\n2\t007\t1\t-0.5",
     "header again": b"qid\tdocno\tscore\n01\ta\t1234,5\n01\tb\t2,25\nqid\tdocno\tscore\n2\t007\t-0,5",
 }
 IDS = st.text(st.characters(codec="utf-8"), min_size=1, max_size=6) | st.sampled_from(

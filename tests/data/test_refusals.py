@@ -59,6 +59,15 @@ def test_labels_must_be_whole_and_agree():
         (b"1 0 a 1\n", "swapped"),
         (b"qid,docno,label\n1,a,1\n", "swapped"),
         (b"1\ta\t30\n1\tb\t20\n", "If they are scores"),
+        (b"1 a 2.5\n1 b 1.0\n1 c 0.7\n", "nor are most"),
+        (b"qid,item,score\n1,a,1\n", "no column for the document"),
+        (b"qid,docno,distance\n1,a,1\n", "--distances"),
+        (b"qid,docno,score,tag\n1,a,-5.5,x\n1,c,-1", "line 3: .*truncated"),
+        (b"qid,docno,score,\n1,a,2,5\n", "line 2: a decimal comma"),
+        (b"qid,docno,score\n1,a,12.345\n1,c,NA\n", "line 3: .*'NA'"),
+        (b"qid\tdocno\tscore\n1\ta\t11.251\n1\tb\t0,5\n", "line 2: .*decimals or thousands"),
+        (b'qid,docno,score,text\n1,a,3,"x\n1,b,2,y\n1,c,1,z"', "line 2: .*swallows"),
+        (b"PK\x03\x04\0", "workbook"),
         (b"1,a,0.5\n", "needs a header"),
         (b"qid,docno,score\n1,a,12,5\n", "line 2: '5' lies beyond"),
         (b'qid,docno,score\n1,a,"1,234"\n', "line 2: .*decimals or thousands"),
@@ -74,6 +83,24 @@ def test_labels_must_be_whole_and_agree():
 def test_a_file_is_refused_with_its_true_cause(content, cause):
     with pytest.raises(mf.InputError, match=f"^file.*{cause}"):
         mf.read_run(written(content))
+
+
+def test_a_bad_cell_does_not_change_how_the_others_are_read():
+    with pytest.warns(mf.InputWarning):
+        run = mf.read_run(written(b"qid;docno;score\n1;a;13\n1;b;11.251\n1;c;#N/A"), on_bad_line="skip")
+    assert run.to_dict() == {"1": {"a": 13, "b": 11.251}}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"1\tdoc 1\t1\n1\tdoc 2\t0\n", "may hold a space"),
+        (b"".join(b"1\td%d\t%d\n" % (n, n) for n in range(1, 9)), "swapped"),
+    ],
+)
+def test_three_column_qrels_that_are_something_else_are_refused(content, cause):
+    with pytest.raises(mf.InputError, match=cause):
+        mf.read_qrels(written(content))
 
 
 def test_an_archive_that_expands_without_end_is_stopped(monkeypatch):
