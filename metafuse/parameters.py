@@ -1,12 +1,14 @@
 """Parameters: declared once on an attrs field, then checked, described and parsed from there."""
 
+import contextlib
+import json
 import numbers
 import operator
 import re
 import tomllib
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeVar
 
 import attrs
@@ -64,6 +66,14 @@ def under(key: str, error: InputError) -> ParameterError:
     return ParameterError(key, str(error))
 
 
+@contextlib.contextmanager
+def at_key(key: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise under(key, error) from None
+
+
 @attrs.frozen
 class Parameter:
     name: str
@@ -106,8 +116,8 @@ def parameters(cls: type) -> list[Parameter]:
 def build(cls: type[T], values: Mapping[str, Any]) -> T:
     """Make an attrs class from a table that a user wrote."""
     known = {each.name: each for each in parameters(cls)}
-    for key in values.keys() - known.keys():
-        raise ParameterError(str(key), unknown("key", str(key), known))
+    if strange := [str(key) for key in values if key not in known]:
+        raise ParameterError(strange[0], unknown("key", strange[0], known))
     for each in known.values():
         if each.default is REQUIRED and each.name not in values:
             raise ParameterError(each.name, f"is missing; give {each.accepted}")
@@ -126,6 +136,11 @@ def parse_value(text: str) -> Any:
         return tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
     except (ValueError, RecursionError):
         return text
+
+
+def as_typed(value: object) -> str:
+    """The inverse of `parse_value`, for all that a form or a table shows."""
+    return value if isinstance(value, str) else json.dumps(_plain(value), ensure_ascii=False, default=str)
 
 
 def parse_call(text: str) -> tuple[str, dict[str, Any]]:

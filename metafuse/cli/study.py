@@ -1,5 +1,6 @@
 """`metafuse run`, `init` and `report`."""
 
+import shlex
 from typing import Any
 
 import click
@@ -49,9 +50,11 @@ def run(scenario: str, overrides: tuple[str, ...], events: str | None, **given: 
     if results is None or results.status == "cancelled":
         click.echo("Interrupted. Finished trials are kept; the same command resumes.", err=True)
         click.get_current_context().exit(Commands.INTERRUPTED)
-    if events != "-":
-        print_results(results)
-    write_reports(results, runner.out)
+    try:
+        if events != "-":
+            print_results(results)
+    finally:  # a closed pipe must not cost the reports
+        write_reports(results, runner.out)
     click.echo(f"Results and reports are in {runner.out}", err=True)
     click.get_current_context().exit(0 if results.passed else Commands.FAILED)
 
@@ -66,7 +69,7 @@ def init(qrels: str, runs: tuple[str, ...], output: str, on_bad_line: str) -> No
     from metafuse.study.starter import write_starter
 
     write_starter(output, qrels, runs, on_bad_line=on_bad_line)
-    click.echo(f"Wrote {output}. Run it with `metafuse run {output}`.")
+    click.echo(f"Wrote {output}. Run it with `metafuse run {shlex.quote(output)}`.")
 
 
 @click.command()

@@ -4,11 +4,10 @@ from typing import Any
 
 import attrs
 
-from metafuse.errors import InputError
 from metafuse.fusion.base import Fusion, Normalizer
 from metafuse.measures.base import Measure
 from metafuse.measures.spelling import parse_measure, standard_name
-from metafuse.parameters import ParameterError, param, under
+from metafuse.parameters import ParameterError, at_key, param
 from metafuse.registry import Kind, Registry
 from metafuse.search.loop import DEFAULT_EVALUATIONS, DEFAULT_OPTIMIZER
 from metafuse.search.protocol import Optimizer
@@ -44,13 +43,11 @@ class Method:
         """Resolve names and fill in the defaults. T `iterations` stand for population x (T + 1) evaluations."""
 
         def create(kind: Kind, spec: Any) -> Any:
-            try:
+            with at_key(kind):
                 return registry.create(kind, spec)
-            except InputError as error:
-                raise under(kind, error) from None
 
         fusion = create("fusion", fusion or ("linear" if normalizer or optimizer else DEFAULT_FUSION))
-        normalizer = create("normalizer", normalizer or DEFAULT_NORMALIZER)
+        normalizer = create("normalizer", DEFAULT_NORMALIZER if normalizer is None else normalizer)
         if optimizer and not fusion.uses_optimizer:
             raise ParameterError("optimizer", f"the fusion {registry.name_of(fusion)!r} has no use for one")
         if optimizer or fusion.needs_optimizer:

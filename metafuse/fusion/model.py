@@ -53,8 +53,10 @@ class Model:
     def fuse(self, runs: Any, *, depth: int | None = None, name: str = "metafuse") -> "Run":
         """Fuse the model's runs, found among `runs` by name. Any others are left out."""
         from metafuse.data.pool import Pool
-        from metafuse.data.reading import name_runs, read_runs
+        from metafuse.data.reading import is_nameless, name_runs, read_runs
 
+        if isinstance(runs, list | tuple) and any(map(is_nameless, runs)):
+            warn(["runs without names count as run1, run2 and so on, in the order given; pass {name: run}"])
         pool = Pool.align(read_runs(self.pick(name_runs(runs)), distances=self.distances))
         warn(pool.gaps())
         model = self if depth is None else attrs.evolve(self, depth=depth)

@@ -71,9 +71,9 @@ class Scorer:
 
 
 @functools.cache
-def load_kernel() -> None:
+def load_kernel(batch: int) -> None:
     layout = TopicLayout.of(np.ones((1, 1)), np.ones(1, bool), np.ones(1))
-    Scorer([PreparedTopic(layout, 1, np.ones(1))], 1, AveragePrecision(), 1, 1)(np.ones((_WIDE, 1)))
+    Scorer([PreparedTopic(layout, 1, np.ones(1))], 1, AveragePrecision(), 1, 1)(np.ones((min(batch, _WIDE), 1)))
 
 
 def _shared_out(topics: Sequence[PreparedTopic], work: Ints, reach: int, jobs: int) -> Iterator[Ints]:

@@ -105,7 +105,7 @@ class Training:
         if self.optimizer:
             from metafuse.fusion.scorer import load_kernel
 
-            load_kernel()
+            load_kernel(getattr(self.optimizer, "population", None) or 32)
 
     def search_weights(self, terms: Terms = _VALUES) -> Floats:
         """The weights of the terms that the method's optimizer finds."""

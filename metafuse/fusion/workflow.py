@@ -1,5 +1,6 @@
 """Training and fusing, from runs and qrels in any form."""
 
+import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -33,6 +34,10 @@ class Outcome:
     held_out: Mapping[str, Evaluation]
     """Cross-validated figures of the method and of its baselines; empty without folds."""
     fold_models: list[Model]
+
+    @property
+    def baselines(self) -> dict[str, Evaluation]:
+        return {row: each for row, each in self.held_out.items() if row != FUSED}
 
 
 def train(
@@ -92,7 +97,7 @@ def validate_and_fit(
     progress: Callable[[float], None] = lambda done: None,
 ) -> Outcome:
     """Cross-validate, then fit on all topics. `folds` of None means five, or as many as there are topics."""
-    if not isinstance(seed, int) or seed < 0:
+    if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"seed: {quoted(seed)} is not accepted; give a whole number, at least 0")
     check_learnable(pool, method.measure, method.measure_name)
     if folds is None:
@@ -128,11 +133,11 @@ def validate_and_fit(
         "training": evaluate_model(model, pool, measures).means,
         "held_out": held_out[FUSED].means if held_out else None,
         "topics": len(pool.lists),
-        "folds": folds,
+        "folds": int(folds),
         "measure": method.measure_name,
         **{key: value for key, value in settings.items() if key in ("optimizer", "signed")},
         "evaluations": sum(search.evaluations for search in training.searches),
-        "seed": seed,
+        "seed": int(seed),
         "metafuse": __version__,
     }
     return Outcome(attrs.evolve(model, about=about), held_out, fold_models)

@@ -1,11 +1,11 @@
 """What the figures of a study show, as plain series. The HTML report and the terminal UI each draw them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import attrs
 
+from metafuse.parameters import as_typed
 from metafuse.study.results import Results, Row
-from metafuse.study.sweep import label
 
 
 @attrs.frozen
@@ -31,35 +31,50 @@ def convergence(results: Results, rows: Sequence[Row]) -> Chart | None:
     """`rows` are those of one point of the sweep."""
     series = [Series(row.method, *zip(*row.curve, strict=True)) for row in rows if row.curve]
     title = f"Convergence ({rows[0].place})" if rows[0].point else "Convergence"
-    testing = results.kind == "functions"
-    y_label = (
-        "best error"
-        if testing
-        else "best training score"
-        if results.kind == "fairness"
-        else f"best training {results.measures[0]}"
-    )
-    return Chart(title, "evaluations", y_label, series, logarithmic=testing) if series else None
+    y_label = curve_label(results.kind, results.measures[0])
+    return Chart(title, "evaluations", y_label, series, logarithmic=results.kind == "functions") if series else None
 
 
-def sweeps(results: Results, measure: str | None = None) -> list[Chart]:
-    """The measure against each swept key, with every other key at its last value."""
-    name, charts = measure or results.measures[0], []
+def curve_label(kind: str, measure: str) -> str:
+    return {"functions": "best error", "fairness": "best training score"}.get(kind, f"best training {measure}")
+
+
+def sweeps(results: Results) -> list[Chart]:
+    name = results.measures[0]
+    y_label = f"held-out {name}" if results.holds_out else name
+    return _by_swept_key(results, name, y_label, lambda row: row.figures[name], lambda row: _interval(row, name))
+
+
+def times(results: Results) -> list[Chart]:
+    if results.kind != "fusion":
+        return []
+    fitting = _by_swept_key(results, "Training time", "seconds a trial", lambda row: row.training_seconds)
+    return fitting + _by_swept_key(results, "Fusion time", "seconds a trial", lambda row: row.fusion_seconds)
+
+
+def _by_swept_key(
+    results: Results,
+    subject: str,
+    y_label: str,
+    height: Callable[[Row], float],
+    interval: Callable[[Row], list[float]] | None = None,
+) -> list[Chart]:
+    """A chart for each swept key, with every other key at its last value."""
+    charts = []
     for key in results.swept:
         others = {other: value for other, value in results.rows[-1].point.items() if other != key}
         rows = [row for row in results.rows if row.figures and all(row.point[k] == v for k, v in others.items())]
         numeric = all(type(row.point[key]) in (int, float) for row in rows)
-        categories = [] if numeric else list(dict.fromkeys(label(row.point[key]) for row in rows))
+        categories = [] if numeric else list(dict.fromkeys(as_typed(row.point[key]) for row in rows))
         series = []
         for method in dict.fromkeys(row.method for row in rows):
             own = [row for row in rows if row.method == method]
             own = sorted(own, key=lambda row: row.point[key]) if numeric else own
-            x = [row.point[key] if numeric else categories.index(label(row.point[key])) for row in own]
-            series.append(Series(method, x, [row.figures[name] for row in own], [_interval(row, name) for row in own]))
-        fixed = ", ".join(f"{other} = {label(value)}" for other, value in others.items())
-        y_label = f"held-out {name}" if results.holds_out else name
+            x = [row.point[key] if numeric else categories.index(as_typed(row.point[key])) for row in own]
+            series.append(Series(method, x, list(map(height, own)), list(map(interval, own)) if interval else []))
+        fixed = ", ".join(f"{other} = {as_typed(value)}" for other, value in others.items())
         if series:
-            title = f"{name} by {key}" + (f" ({fixed})" if fixed else "")
+            title = f"{subject} by {key}" + (f" ({fixed})" if fixed else "")
             charts.append(Chart(title, key, y_label, series, categories, logarithmic=results.kind == "functions"))
     return charts
 

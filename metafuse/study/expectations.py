@@ -9,12 +9,11 @@ import numpy as np
 from metafuse.errors import InputError, quoted, some, unknown
 from metafuse.measures.significance import ALPHA, p_value, t_test
 from metafuse.measures.spelling import parse_measure, standard_name
-from metafuse.parameters import ParameterError, under
+from metafuse.parameters import ParameterError, as_typed, at_key
 from metafuse.registry import Registry
 from metafuse.study.files import flattened
 from metafuse.study.results import Row, Verdict
 from metafuse.study.scenario import Expectation, Scenario
-from metafuse.study.sweep import label
 from metafuse.study.trial import Subject, Table
 
 
@@ -24,10 +23,8 @@ def checked_expectations(
     """The expectations with their defaults filled in."""
     checked = []
     for number, expected in enumerate(scenario.expect, 1):
-        try:
+        with at_key(f"expect.{number}"):
             checked.append(_checked(expected, subject, methods, points, registry))
-        except InputError as error:
-            raise under(f"expect.{number}", error) from None
     return checked
 
 
@@ -53,12 +50,13 @@ def _checked(
             measure = standard_name(parse_measure(measure, registry), registry)
     if measure not in subject.measures:
         raise ParameterError("measure", f"it is not among `measures`: {unknown('measure', measure, subject.measures)}")
-    where = flattened(expected.where)
+    whole = {key: value for key, value in expected.where.items() if key in points[0]}
+    where = whole | flattened({key: value for key, value in expected.where.items() if key not in whole})
     for key, value in where.items():
         if key not in points[0]:
             raise ParameterError("where", unknown("swept key", key, points[0]))
         if all(point[key] != value for point in points):
-            swept = dict.fromkeys(label(point[key]) for point in points)
+            swept = dict.fromkeys(as_typed(point[key]) for point in points)
             raise ParameterError(f"where.{key}", f"{quoted(value)} is not swept. Accepted: {some(swept, 20)}")
     if not subject.holds_out and expected.on != "training":
         raise ParameterError("on", 'this study holds nothing out; give it folds, or say on = "training"')
@@ -92,5 +90,5 @@ def _judged(expected: Expectation, row: Row, rival: Row | None, subject: Subject
         if expected.significant:
             ours, theirs = (subject.measures[name].for_testing(np.array(each.per_topic[name])) for each in (row, rival))
             p = t_test(ours - theirs)
-            met, detail = met and p < ALPHA, f"{detail}, p {p_value(p)}"
+            met, detail = met and p < ALPHA, f"{detail}, uncorrected p {p_value(p)}"
         yield Verdict(claim, met, detail)

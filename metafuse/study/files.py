@@ -11,14 +11,24 @@ from metafuse.errors import InputError, quoted, unknown
 from metafuse.parameters import parse_call, parse_value
 
 _PACKAGE = Path(__file__).parents[1]
-_BUDGETS = {"evaluations": "iterations", "iterations": "evaluations"}
-_COMPONENT_KEYS = ("fusion", "normalizer", "optimizer", "policy")
+_OTHER_TOOLS_FILES = {"pyproject.toml", "ruff.toml", "uv.toml", "Cargo.toml"}
+BUDGETS = {"evaluations", "iterations"}
+COMPONENT_KEYS = ("fusion", "policy", "normalizer", "optimizer")
 
 
 def shipped_scenarios() -> dict[str, Path]:
     # A wheel carries them inside the package; a checkout has them beside it.
     folder = _PACKAGE / "scenarios" if (_PACKAGE / "scenarios").is_dir() else _PACKAGE.parent / "scenarios"
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def local_scenarios() -> list[Path]:
+    found = sorted([*Path().glob("*.toml"), *Path().glob("scenarios/*.toml")])
+    return [
+        path
+        for path in found
+        if path.name not in _OTHER_TOOLS_FILES and not path.name.startswith(".") and not is_shipped(path)
+    ]
 
 
 def is_shipped(path: Path) -> bool:
@@ -31,7 +41,7 @@ def find_scenario(name: PathLike) -> Path:
         return path
     if str(name) in shipped:
         return shipped[str(name)]
-    nearby = [each.name for each in Path().glob("*.toml") if each.name != "pyproject.toml"]
+    nearby = map(str, local_scenarios())
     raise InputError(f"{name}: no such file, and {unknown('scenario', str(name), [*shipped, *nearby])}")
 
 
@@ -59,7 +69,7 @@ def overridden(table: Mapping[str, Any], overrides: Iterable[str]) -> dict[str, 
             path = split_key(key)
             if path[0] == "sweep" and len(path) > 1:
                 path = ["sweep", ".".join(path[1:])]
-            methods = result.get("methods", {})
+            methods = result["methods"] if isinstance(result.get("methods"), dict) else {}
             # A misspelt method would otherwise become a new one.
             if path[0] == "methods" and len(path) > 2 and path[1] not in methods and path[2:] != ["fusion"]:
                 raise InputError(unknown("method", path[1], methods))
@@ -92,14 +102,15 @@ def set_key(table: Any, path: list[str], value: Any) -> None:
     elif not isinstance(table, MutableMapping):
         raise InputError(f"{quoted(table)} is not a table, so it has no key {quoted(head)}")
     elif rest:
-        if head in _COMPONENT_KEYS and isinstance(table.get(head), str):
+        if head in COMPONENT_KEYS and isinstance(table.get(head), str):
             name, values = parse_call(table[head])
             table[head] = {"name": name, **values}
         table.setdefault(head, {})
     elif value is None and head not in table:
         raise InputError(unknown("key", head, table))
-    elif head in _BUDGETS and value is not None:
-        table.pop(_BUDGETS[head], None)
+    elif head in BUDGETS and value is not None:
+        [other] = BUDGETS - {head}
+        table.pop(other, None)
     if rest:
         set_key(table[place], rest, value)
     elif value is None:

@@ -1,20 +1,20 @@
 """Hashes of the code behind a trial, so that changed code is never answered from stored results."""
 
 import ast
+import contextlib
 import functools
 import hashlib
-import sys
+import importlib.util
 import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import ModuleType
 
 from metafuse.registry import HOOKS, Component, Registry
 from metafuse.study.trial import Table, digest
 
 _SHIPPED = ("metafuse", "metafuse_optimizers")
 _FRONT_ENDS = {"cli", "tui", "reports"}
-_LIBRARY_FOLDERS = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+_LIBRARY_FOLDERS = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")]
 
 
 def components_in(registry: Registry, settings: Table, measures: Iterable[object] = ()) -> list[Component]:
@@ -24,59 +24,53 @@ def components_in(registry: Registry, settings: Table, measures: Iterable[object
 
 
 def code_fingerprint(registry: Registry, settings: Table, measures: Iterable[object]) -> str:
+    loose = {file.path: file.source for file in registry.files}
     components = components_in(registry, settings, measures)
-    # A loose file's version is the hash of the source that was run.
-    parts = [[each.plugin.version, _module_hash(sys.modules[each.cls.__module__])] for each in components]
-    return digest([_package_hash(name) for name in _SHIPPED], parts)
-
-
-@functools.cache
-def _module_hash(module: ModuleType) -> str:
-    """The module's whole package, and any of the user's own modules that it draws on."""
-    packages = {each.__name__.partition(".")[0] for each in _with_helpers(module, set())}
-    return digest(
-        [
-            _package_hash(name)
-            for name in sorted(packages)
-            if name not in _SHIPPED and not name.startswith("metafuse_plugin_")
-        ]
-    )
-
-
-def _with_helpers(module: ModuleType, seen: set[ModuleType]) -> Iterator[ModuleType]:
-    seen.add(module)
-    yield module
-    for other in map(sys.modules.get, _imported_names(module)):
-        file = getattr(other, "__file__", None)
-        if (
-            other
-            and file
-            and other not in seen
-            and not file.startswith(_LIBRARY_FOLDERS)
-            and other.__name__.partition(".")[0] != "metafuse"
-        ):
-            yield from _with_helpers(other, seen)
-
-
-def _imported_names(module: ModuleType) -> Iterator[str]:
-    file = Path(getattr(module, "__file__", None) or "")
-    for node in ast.walk(ast.parse(file.read_bytes() if file.suffix == ".py" and file.is_file() else b"")):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module
-
-
-@functools.cache
-def _package_hash(name: str) -> str:
-    package = sys.modules.get(name)
-    folders = [Path(folder) for folder in getattr(package, "__path__", ())]
-    files = [
-        file
-        for folder in folders
-        for file in sorted(folder.rglob("*.py"))
-        if name != "metafuse" or not _FRONT_ENDS & set(file.relative_to(folder).parts)
+    parts = [
+        [each.plugin.version, _plugin_hash(_package_of(each.cls.__module__), loose.get(each.plugin.origin, b""))]
+        for each in components
     ]
-    if not folders and (file := getattr(package, "__file__", None)):
-        files = [Path(file)]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files if file.is_file())).hexdigest()
+    return digest(_shipped_hash(), parts)
+
+
+@functools.cache
+def _shipped_hash() -> str:
+    files = [file for name in _SHIPPED for file in _files_of(name) if file.parent.name not in _FRONT_ENDS]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
+@functools.cache
+def _plugin_hash(package: str, loose_source: bytes) -> str:
+    """A plugin's whole package, and every module of the user's own that it imports, however late."""
+    sources = [loose_source, *(map(Path.read_bytes, _files_of(package)) if package not in _SHIPPED else ())]
+    seen = {package, *_SHIPPED}
+    for source in sources:
+        for name in sorted(set(_imported_by(source)) - seen):
+            seen.add(name)
+            sources += map(Path.read_bytes, _files_of(name, libraries=False))
+    return hashlib.sha256(b"".join(sources)).hexdigest()
+
+
+def _files_of(package: str, *, libraries: bool = True) -> list[Path]:
+    try:
+        spec = importlib.util.find_spec(package)
+    except ValueError:  # a loose file, which has no spec
+        return []
+    if spec is None:
+        return []
+    places = map(Path, spec.submodule_search_locations or ([spec.origin] if spec.has_location and spec.origin else []))
+    own = (place for place in places if libraries or not any(map(place.is_relative_to, _LIBRARY_FOLDERS)))
+    return [file for place in own for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place])]
+
+
+def _imported_by(source: bytes) -> Iterator[str]:
+    with contextlib.suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (_package_of(alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield _package_of(node.module)
+
+
+def _package_of(module: str) -> str:
+    return module.partition(".")[0]

@@ -9,11 +9,11 @@ from metafuse.data.documents import read_document, versioned, write_document
 from metafuse.data.sources import PathLike
 from metafuse.errors import InputError
 from metafuse.measures.significance import Difference
-from metafuse.parameters import build
-from metafuse.study.sweep import label
+from metafuse.parameters import as_typed, build
 from metafuse.study.trial import Description
 
 FORMAT, VERSION = "metafuse-results", 1
+OWNER_FILE = "study.json"
 
 
 @attrs.frozen(kw_only=True)
@@ -50,7 +50,7 @@ class Row:
 
     @property
     def place(self) -> str:
-        return ", ".join(f"{key} = {label(value)}" for key, value in self.point.items())
+        return ", ".join(f"{key} = {as_typed(value)}" for key, value in self.point.items())
 
     @property
     def label(self) -> str:
@@ -124,12 +124,33 @@ class Results:
         content = read_document(path)
         try:
             results = build(cls, versioned(content, FORMAT, VERSION))
-            if not results.rows or not results.measures:
-                raise InputError("it holds no rows")
+            results._check()
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         return results
 
+    def _check(self) -> None:
+        """What the reports rely on, beyond the types."""
+        methods, names = {row.method for row in self.rows}, set(self.measures)
+        sound = (
+            bool(names)
+            and self.baseline in methods
+            and len(self.rows) == len(methods) * len({row.place for row in self.rows})
+        )
+        sound &= all({"method", "point"} <= trial.keys() for trial in self.trials)
+        for row in self.rows:
+            sound &= set(row.figures) in (names, set()) and (bool(row.figures) or not row.complete)
+            sound &= all(len(values) == len(self.data.topics) for values in row.per_topic.values())
+        if not sound:
+            raise InputError("its parts do not agree with each other; run the scenario again to rebuild it")
+
 
 def results_file(where: PathLike) -> Path:
     return Path(where) if Path(where).is_file() else Path(where, "results.json")
+
+
+def stored_results() -> list[Path]:
+    """The result folders in and near the current one, the newest first."""
+    files = [file for depth in ("", "*/", "*/*/") for file in Path().glob(f"{depth}results.json")]
+    ours = [file for file in files if file.with_name(OWNER_FILE).exists() or file.parent.parent.name == "results"]
+    return [file.parent for file in sorted(ours, key=lambda file: -file.lstat().st_mtime)]

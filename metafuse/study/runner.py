@@ -76,6 +76,7 @@ class Runner:
             for key, outcome in self._outcomes.items():
                 yield from (_finished(trial, outcome, reused=True) for trial in twins.pop(key))
             if twins:
+                self._store.remove_reports()
                 workers = (
                     executors.on_cluster(client, bench, self.study.registry)
                     if client
@@ -83,8 +84,7 @@ class Runner:
                 )
                 yield from self._execute(twins, stack.enter_context(workers))
         results = summarise(self.study, bench, trials, self._outcomes, self._errors, self.out)
-        results.save(self.out)
-        self._store.remove_reports()
+        self._store.put_results(results)
         yield events.StudyFinished(results.status, results.passed, results)
 
     def _load(self) -> Bench | None:

@@ -86,6 +86,8 @@ class Expectation:
     def __attrs_post_init__(self) -> None:
         if self.at_least is None and self.at_most is None and self.beats is None:
             raise ParameterError("", "give at_least, at_most or beats")
+        if self.beats == self.method:
+            raise ParameterError("beats", "a method cannot beat itself; name another")
         if self.significant and (self.beats is None or self.on == "training"):
             raise ParameterError("significant", "goes with `beats`, on held-out figures")
 

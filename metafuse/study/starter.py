@@ -10,6 +10,8 @@ from metafuse.data.atomic import write_text
 from metafuse.data.reading import name_runs
 from metafuse.data.sources import PathLike, plain_name
 from metafuse.errors import InputError
+from metafuse.parameters import REQUIRED
+from metafuse.registry import Registry
 from metafuse.study.trial import Table
 
 STARTER_METHODS: dict[str, Table] = {
@@ -46,6 +48,18 @@ seeds = 1  # more repeat each search, and average
 # beats = "Best single run"
 # significant = true
 """
+
+
+def offered_methods(registry: Registry) -> dict[str, tuple[Table, str]]:
+    """Every installed way to fuse that needs no parameter, as a method's table and a line about it."""
+    offered = {}
+    for kind in ("fusion", "optimizer"):
+        for name, component in registry.components[kind].items():
+            if name != "linear" and all(each.default is not REQUIRED for each in component.parameters):
+                table = {"fusion": name} if kind == "fusion" else {"fusion": "linear", "optimizer": name}
+                starter = next((each for each, own in STARTER_METHODS.items() if table.items() <= own.items()), name)
+                offered[starter] = STARTER_METHODS.get(starter, table), component.summary
+    return {name: offered[name] for name in [*STARTER_METHODS, *offered]}
 
 
 def write_starter(

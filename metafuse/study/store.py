@@ -11,11 +11,11 @@ from metafuse.data.documents import read_document, versioned, write_document
 from metafuse.errors import InputError, quoted
 from metafuse.study.files import is_shipped
 from metafuse.study.reports import REPORT_FILES
+from metafuse.study.results import OWNER_FILE, Results, results_file
 from metafuse.study.study import Study
 from metafuse.study.trial import Outcome, digest
 
 _FORMAT, _VERSION = "metafuse-trial", 1
-_OWNER = "study.json"
 
 
 class Store:
@@ -23,17 +23,21 @@ class Store:
         """Refuses a folder that holds another scenario's results. Nothing is written yet."""
         self._folder = folder
         place = "" if is_shipped(study.path) else os.path.relpath(study.path.resolve(), folder.resolve())
+        data = os.path.relpath(study.folder.resolve(), folder.resolve())
         self._owner = {
             "name": study.name,
             "place": place,
             "title": study.title,
-            "content": digest(repr(study.table)),
+            "content": digest(repr(study.table), data),
         }
         advice = "choose another folder with --out"
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder}: is a file; {advice}")
-        if (folder / _OWNER).exists():
-            owner = read_document(folder / _OWNER)
+        if (folder / OWNER_FILE).exists():
+            try:
+                owner = read_document(folder / OWNER_FILE)
+            except InputError as error:
+                raise InputError(f"{error}; {advice}, into which you may move trials/") from None
             owner = owner if isinstance(owner, dict) else {}
             if not self._is_ours(owner):
                 other = f"{quoted(owner.get('name'))} ({quoted(owner.get('title'))})"
@@ -42,28 +46,39 @@ class Store:
             raise InputError(f"{folder}: holds a {taken[0]} that is not this scenario's; {advice}")
 
     def claim(self) -> None:
-        write_document(self._folder / _OWNER, self._owner)
+        write_document(self._folder / OWNER_FILE, self._owner)
 
     def get(self, key: str) -> Outcome | None:
         """A trial that is missing or damaged is simply run again."""
         with contextlib.suppress(OSError, ValueError, TypeError):
-            return Outcome(**versioned(json.loads(self._path(key).read_bytes()), _FORMAT, _VERSION))
+            content = versioned(json.loads(self._path(key).read_bytes()), _FORMAT, _VERSION)
+            if content.pop("check", None) == digest(key, content):
+                return Outcome(**content)
         return None
 
     def put(self, key: str, outcome: Outcome) -> None:
-        content = {"format": _FORMAT, "version": _VERSION, **attrs.asdict(outcome, recurse=False)}
-        write_document(self._path(key), content, indent=None)
+        content = attrs.asdict(outcome, recurse=False)
+        heading = {"format": _FORMAT, "version": _VERSION, "check": digest(key, content)}
+        write_document(self._path(key), heading | content, indent=None)
+
+    def put_results(self, results: Results) -> None:
+        file = results_file(self._folder)
+        before = file.read_bytes() if file.is_file() else None
+        results.save(self._folder)
+        if file.read_bytes() != before:
+            self.remove_reports()
 
     def remove_reports(self) -> None:
-        """Reports of earlier results must not pass for those of the new ones."""
+        """Reports of earlier results must not pass for those of new ones."""
         for name in REPORT_FILES:
-            (self._folder / name).unlink(missing_ok=True)
+            if (self._folder / name).is_file():
+                (self._folder / name).unlink()
 
     def _path(self, key: str) -> Path:
         return self._folder / "trials" / f"{key}.json"
 
     def _is_ours(self, owner: dict[str, str]) -> bool:
-        """The same file, however edited; or one of its name that is a copy of it, or has moved."""
+        """The same file, however edited; or one of its name that is a copy of it on the same data, or has moved."""
         same = {key for key, value in self._owner.items() if owner.get(key) == value}
-        moved = "title" in same and not (self._folder.resolve() / owner.get("place", "")).exists()
+        moved = "title" in same and not (self._folder.resolve() / str(owner.get("place"))).exists()
         return "name" in same and ("place" in same or "content" in same or moved)

@@ -14,7 +14,7 @@ from metafuse.study import files
 from metafuse.study.expectations import checked_expectations
 from metafuse.study.fingerprints import code_fingerprint
 from metafuse.study.scenario import Expectation, Scenario
-from metafuse.study.subjects import subject_of
+from metafuse.study.subjects import subject_class
 from metafuse.study.sweep import points_of, variants_of
 from metafuse.study.trial import Bench, Subject, Table, Trial, Variant, digest
 
@@ -51,7 +51,7 @@ class Study:
             raise InputError(f"{folder}: no such folder")
         try:
             scenario = build(Scenario, table)
-            subject, points = subject_of(scenario, folder, registry), points_of(scenario)
+            subject, points = subject_class(table)(scenario, folder, registry), points_of(scenario)
             repeats = len(scenario.seeds) * subject.case_count(points)
             _check_size(len(points) * len(scenario.methods) * repeats)
             variants = variants_of(scenario, subject, points, registry)

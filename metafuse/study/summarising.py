@@ -30,11 +30,9 @@ def summarise(
     out: Path,
 ) -> Results:
     subject = study.subject
-    by_row = [list(group) for _, group in itertools.groupby(trials, lambda trial: id(trial.variant))]
+    by_row = [list(group) for _, group in itertools.groupby(trials, lambda trial: trial.variant)]
     rows = [_row(group, outcomes, subject, bench) for group in by_row]
-    rows = [
-        row for _, peers in itertools.groupby(rows, lambda row: id(row.point)) for row in _compared(list(peers), study)
-    ]
+    rows = [row for _, peers in itertools.groupby(rows, lambda row: row.place) for row in _compared(list(peers), study)]
     components = {
         (each.kind, each.name): {
             "kind": each.kind,
@@ -140,23 +138,18 @@ def _compared(rows: list[Row], study: Study) -> list[Row]:
 def _ranks(by_row: list[list[Trial]], outcomes: Mapping[str, Outcome], study: Study) -> Ranks | None:
     """Friedman's test and Nemenyi's critical difference, where seeds give independent repeats of the searches."""
     name = next(iter(study.subject.measures))
-    columns: dict[str, list[Trial]] = {}
-    for trials in by_row:
-        if "optimizer" in trials[0].variant.settings:
-            columns.setdefault(trials[0].variant.method, []).extend(trials)
-    columns = {method: trials for method, trials in columns.items() if all(trial.key in outcomes for trial in trials)}
-    if (
-        len(columns) < 2
-        or len(study.scenario.seeds) < 5
-        or len(set(map(len, columns.values()))) > 1
-        or study.subject.kind == "fairness"
-    ):
+    # Folds, draws and swept values share their seed and their topics, so they are averaged and not counted.
+    found: dict[str, dict[tuple[int, str], list[float]]] = {}
+    for trial in (trial for trials in by_row for trial in trials if "optimizer" in trial.variant.settings):
+        value = outcomes[trial.key].training[name] if trial.key in outcomes else np.nan
+        found.setdefault(trial.variant.method, {}).setdefault((trial.seed, trial.case.problem), []).append(value)
+    means = {method: [np.mean(each) for each in repeats.values()] for method, repeats in found.items()}
+    columns = {method: values for method, values in means.items() if not np.isnan(values).any()}
+    if len(columns) < 2 or len(study.scenario.seeds) < 5:
         return None
     from scipy import stats
 
-    blocks = [trial for trial in next(iter(columns.values())) if (trial.case.draw, trial.case.fold) == (0, 0)]
-    values = np.array([[outcomes[trial.key].training[name] for trial in trials] for trials in columns.values()])
-    values = values.reshape(len(columns), len(blocks), -1).mean(axis=2)
+    values = np.array(list(columns.values()))
     ranks = stats.rankdata(values if name in study.subject.lower_is_better else -values, axis=0)
     count, repeats = ranks.shape
     p = float(stats.friedmanchisquare(*values).pvalue) if count > 2 and np.ptp(ranks) else None

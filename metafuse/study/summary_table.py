@@ -4,8 +4,8 @@ import attrs
 
 from metafuse.errors import counted
 from metafuse.measures.significance import ALPHA, p_value
+from metafuse.parameters import as_typed
 from metafuse.study.results import Results, Row
-from metafuse.study.sweep import label
 
 MISSING = "n/a"
 
@@ -22,7 +22,7 @@ class TextTable:
 
 
 def captions(results: Results) -> list[str]:
-    lines = [results.data.caption]
+    lines = [*filter(None, [results.description]), results.data.caption]
     if results.data.simulated:
         lines.append("The data is simulated: these figures say nothing of real systems.")
     if results.status == "cancelled":
@@ -56,16 +56,31 @@ def summary_table(results: Results, *, brief: bool = False) -> TextTable:
     for index, row in enumerate(results.rows):
         cells = [
             row.method + ("" if row.complete else f" ({row.finished} of {row.trials} trials)"),
-            *map(label, row.point.values()),
+            *map(as_typed, row.point.values()),
         ]
         for column, name in enumerate(results.measures):
             cells.append(("* " if (index, column) in best else "") + figure(row.figures.get(name)))
         if results.holds_out:
             gain, record, p = _comparison(results, row)
             cells += [gain, *([] if brief else [record]), p, figure((row.training or {}).get(first))]
-        rows.append(cells + ([] if brief else [f"{row.training_seconds:.2f}"]))
+        rows.append(cells + ([] if brief else [f"{row.training_seconds:.2f}", f"{row.fusion_seconds:.3f}"]))
     stressed = frozenset((row, column + labels) for row, column in best)
-    return TextTable(header + ([] if brief else ["Fit (s)"]), rows, labels, _legend(results, brief), stressed)
+    return TextTable(
+        header + ([] if brief else ["Fit (s)", "Apply (s)"]), rows, labels, _legend(results, brief), stressed
+    )
+
+
+def sort_key(results: Results, table: TextTable, row: int, column: int) -> tuple[bool, float, str]:
+    """Orders a column of the summary: names by alphabet, swept values and p upwards, figures best first."""
+    text, measure = table.rows[row][column], column - table.labels
+    try:
+        number = float(text.lstrip("*†< ").replace("baseline", "0"))
+    except ValueError:
+        return True, 0.0, text.lower()
+    name = results.measures[measure if 0 <= measure < len(results.measures) else 0]
+    title = table.header[column]
+    upwards = measure < 0 or title == "p" or (name in results.lower_is_better and title != "Gain")
+    return False, number if upwards else -number, ""
 
 
 def rank_table(results: Results) -> TextTable | None:

@@ -2,21 +2,17 @@
 
 import copy
 import itertools
-import json
 import math
-from collections.abc import Iterator
 
-from metafuse.errors import InputError, quoted, unknown
-from metafuse.parameters import ParameterError, under
+from metafuse.errors import quoted, unknown
+from metafuse.parameters import ParameterError, at_key, parse_call
 from metafuse.registry import Registry
-from metafuse.study.files import flattened, set_key
+from metafuse.study.files import BUDGETS, COMPONENT_KEYS, flattened, set_key
 from metafuse.study.scenario import Scenario
 from metafuse.study.trial import Subject, Table, Variant
 
 MAX_ROWS = 10_000
 EVERY_OPTIMIZER = "*"
-# These may stay in [defaults] when the last method that needs them is removed.
-_HARMLESS_DEFAULTS = {"normalizer", "optimizer", "evaluations", "iterations", "signed"}
 
 
 def points_of(scenario: Scenario) -> list[Table]:
@@ -33,63 +29,60 @@ def points_of(scenario: Scenario) -> list[Table]:
 
 def variants_of(scenario: Scenario, subject: Subject, points: list[Table], registry: Registry) -> list[Variant]:
     """A swept or default key goes to every method on which it has a bearing, and must have one on some."""
-    tables = dict(_method_tables(scenario, registry))
-    extra = subject.extra_methods()
-    for name in extra.keys() & tables.keys():
-        raise ParameterError(f"methods.{name}", "this name is taken by the row that best_member adds")
-    used, offered, variants = set(subject.own_sweeps), set(), []
+    tables, extra, defaults = _method_tables(scenario, registry), subject.extra_methods(), _defaults(scenario)
+    if taken := extra.keys() & tables.keys():
+        raise ParameterError(f"methods.{min(taken)}", "this name is taken by the row that best_member adds")
+    used, offered, variants = set(subject.own_sweeps), set[str](), []
     for point in points:
         for name, table in tables.items():
-            method = _Draft(subject, name, table)
-            for key, value in _plain_keys_first(_defaults(scenario)):
-                if not method.states(key):
-                    method.apply(key, value, "defaults")
-            for key, value in _plain_keys_first(point):
-                if key not in subject.own_sweeps and method.apply(key.removeprefix(f"methods.{name}."), value, "sweep"):
-                    used.add(key)
+            prefix = f"methods.{name}."
+            # A key for this one method prevails over the same key for all.
+            swept = {key: key for key in point if not key.startswith("methods.")}
+            swept |= {key.removeprefix(prefix): key for key in point if key.startswith(prefix)}
+            if swept.keys() >= BUDGETS:
+                raise ParameterError("sweep", "sweep the budget as evaluations or as iterations, not both")
+            method = _Draft(subject, table, f"methods.{name}")
+            for key in sorted(defaults.keys() | swept.keys(), key=_stage):
+                if key in swept:
+                    used.update([swept[key]] if method.apply(key, point[swept[key]], "sweep") else [])
+                elif not method.states(key):
+                    method.apply(key, defaults[key], "defaults")
             offered |= method.keys
             variants.append(Variant(name, point, method.settings))
         variants += [Variant(name, point, settings) for name, settings in extra.items()]
-    for key in points[0].keys() - used:
-        raise ParameterError(
-            f"sweep.{key}",
-            "no method has it: " + unknown("key", key, [*subject.own_sweeps, *sorted(offered)]),
-        )
-    for key in _defaults(scenario).keys() - offered - _HARMLESS_DEFAULTS:
-        raise ParameterError(f"defaults.{key}", "no method has it: " + unknown("key", key, sorted(offered)))
+    # A default may outlive the last method that needs it, but must still make sense for a new one.
+    spare = _Draft(subject, subject.new_method, "defaults")
+    unused = {f"sweep.{key}": key for key in points[0] if key not in used}
+    unused |= {
+        f"defaults.{key}": key
+        for key in defaults
+        if key not in offered and not spare.apply(key, defaults[key], "defaults")
+    }
+    if unused:
+        path, key = min(unused.items())
+        raise ParameterError(path, "no method has it: " + unknown("key", key, [*subject.own_sweeps, *sorted(offered)]))
     return variants
-
-
-def _defaults(scenario: Scenario) -> Table:
-    """A table with a `name` is a whole component; any other holds parameters for whichever a method has."""
-    whole = {key: value for key, value in scenario.defaults.items() if isinstance(value, dict) and "name" in value}
-    return flattened({key: value for key, value in scenario.defaults.items() if key not in whole}) | whole
-
-
-def label(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 class _Draft:
     """A method's table while defaults and swept values go in."""
 
-    def __init__(self, subject: Subject, name: str, table: Table) -> None:
-        self._subject, self._name, self._own = subject, name, table
-        self._table = copy.deepcopy(table)
-        self.settings = self._resolved(f"methods.{name}")
+    def __init__(self, subject: Subject, table: Table, origin: str) -> None:
+        self._subject, self._table = subject, copy.deepcopy(table)
+        self.settings = self._resolved(origin)
 
     @property
     def keys(self) -> set[str]:
+        """The keys that have a bearing on the method as it stands."""
         keys = {*self.settings, *flattened(self.settings)} - {"measure", "depth"}
-        return keys | {"iterations"} if "evaluations" in keys else keys
+        return keys | BUDGETS if "evaluations" in keys else keys
 
     def states(self, key: str) -> bool:
-        budgets = {"evaluations", "iterations"}
-        head, _, rest = key.partition(".")
-        own = self._own.get(head)
-        if rest:
-            return rest in own if isinstance(own, dict) else f"{rest}=" in str(own).replace(" ", "")
-        return own is not None or (key in budgets and bool(budgets & self._own.keys()))
+        head, _, parameter = key.partition(".")
+        own = self._table.get(head)
+        if parameter:
+            return parameter in (parse_call(own)[1] if isinstance(own, str) else own or {})
+        return bool(self._table.keys() & (BUDGETS if key in BUDGETS else {key}))
 
     def apply(self, key: str, value: object, origin: str) -> bool:
         if key not in self.keys:
@@ -102,29 +95,30 @@ class _Draft:
         return True
 
     def _resolved(self, origin: str) -> Table:
-        try:
+        with at_key(origin):
             return self._subject.resolve(self._table)
-        except InputError as error:
-            raise under(origin, error) from None
 
 
-def _plain_keys_first(values: Table) -> list[tuple[str, object]]:
-    """A component is chosen before its parameters are set."""
-    return sorted(
-        values.items(),
-        key=lambda pair: (pair[0].count(".") - 2 * pair[0].startswith("methods."), pair[0] != "fusion"),
-    )
+def _stage(key: str) -> tuple[int, str]:
+    """Components are chosen first, since they decide which other keys have a bearing."""
+    return (COMPONENT_KEYS.index(key) if key in COMPONENT_KEYS else len(COMPONENT_KEYS)), key
 
 
-def _method_tables(scenario: Scenario, registry: Registry) -> Iterator[tuple[str, Table]]:
-    for name, table in scenario.methods.items():
-        if table.get("optimizer") == EVERY_OPTIMIZER:
-            for optimizer, component in registry.components["optimizer"].items():
-                # One that works in a few dimensions only would fail on most problems.
-                if not hasattr(component.cls, "dimensions"):
-                    yield (
-                        name.replace("*", optimizer) if "*" in name else f"{name} {optimizer}",
-                        table | {"optimizer": optimizer},
-                    )
-        else:
-            yield name, table
+def _defaults(scenario: Scenario) -> Table:
+    """A table with a `name` is a whole component; any other holds parameters for whichever a method has."""
+    whole = {key: value for key, value in scenario.defaults.items() if isinstance(value, dict) and "name" in value}
+    return flattened({key: value for key, value in scenario.defaults.items() if key not in whole}) | whole
+
+
+def _method_tables(scenario: Scenario, registry: Registry) -> dict[str, Table]:
+    """The methods, with one for each installed optimizer where that is asked for."""
+    # One that works in a few dimensions only would fail on most problems.
+    general = [name for name, each in registry.components["optimizer"].items() if not hasattr(each.cls, "dimensions")]
+    tables: dict[str, Table] = {}
+    for written, table in scenario.methods.items():
+        pattern = written if "*" in written else f"{written} *"
+        every = {pattern.replace("*", each): table | {"optimizer": each} for each in general}
+        for name, own in (every if table.get("optimizer") == EVERY_OPTIMIZER else {written: table}).items():
+            if tables.setdefault(name, own) is not own:
+                raise ParameterError(f"methods.{name}", "two methods have this name")
+    return tables

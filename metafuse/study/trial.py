@@ -4,11 +4,13 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 import attrs
 
 from metafuse.measures.base import Measure
+from metafuse.registry import Registry
+from metafuse.study.scenario import Scenario
 
 Table: TypeAlias = dict[str, Any]
 Progress: TypeAlias = Callable[[int, float], None]
@@ -32,6 +34,8 @@ class Case:
     fold: int
     fingerprint: str
     runs: tuple[str, ...] = ()
+    problem: str = ""
+    """Trials on different problems are independent of each other, even with one seed."""
 
 
 @attrs.frozen
@@ -88,12 +92,18 @@ class Bench(Protocol):
 class Subject(Protocol):
     """What a study is about: fusing runs, ranking fairly, or searching test functions."""
 
-    kind: str
+    kind: ClassVar[str]
+    method_keys: ClassVar[type]
+    """An attrs class whose fields are the keys of a method's table."""
+    new_method: ClassVar[Table]
+    """What a method starts as in the editor."""
     measures: Mapping[str, Measure]
     lower_is_better: Sequence[str]
     holds_out: bool
     own_sweeps: Sequence[str]
     """Sweep keys that change the data and not a method."""
+
+    def __init__(self, scenario: Scenario, folder: Path, registry: Registry) -> None: ...
 
     def resolve(self, table: Table) -> Table:
         """A method's settings, with every default spelled out and nothing that has no bearing."""
@@ -109,7 +119,8 @@ class Subject(Protocol):
     def local_files(self) -> Iterable[Path]:
         """The data files. It fails if one is missing, and fetches nothing."""
 
-    def preview(self) -> str: ...
+    def preview(self) -> dict[str, str]:
+        """A few facts that need no data read, by their headings."""
 
     def load(self, points: Sequence[Table], jobs: int) -> Bench: ...
 

@@ -27,7 +27,7 @@ def test_users_text_stays_text_in_every_report(reports):
     page = reports["report.html"]
     assert not re.search(r"<script|<img|(src|href)=\"http", page)
     assert html.unescape(page).count(NAME) >= 4
-    assert page.count("<svg") == 4
+    assert page.count("<svg") == 6
 
     rendered = MarkdownIt("commonmark").enable("table").render(reports["summary.md"])
     assert f"{html.escape(NAME)}</td>" in rendered

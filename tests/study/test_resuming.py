@@ -49,6 +49,16 @@ def test_only_what_an_edit_touches_runs_again(metafuse):
     assert len(computed(metafuse)) == 8
 
 
+def test_a_helper_that_a_plugin_imports_late_counts_as_its_code(monkeypatch):
+    write_scenario(GUESS.format("pause = 0", 20))
+    Path("guess.py").write_text(Path("guess.py").read_text().replace("if self.fail:", "import aid\n        if aid.X:"))
+    monkeypatch.setenv("PYTHONPATH", ".")
+    command = [sys.executable, "-B", "-m", "metafuse", "run", "small.toml", "--plugin", "guess.py"]
+    for value in (0, 1):
+        Path("aid.py").write_text(f"X = {value}")
+        assert subprocess.run(command, capture_output=True).returncode == value
+
+
 def test_another_scenarios_folder_is_refused(metafuse):
     metafuse("run", write_scenario(), "--out", "out")
     before = Path("out/results.json").read_bytes()

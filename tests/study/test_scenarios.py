@@ -95,6 +95,15 @@ def test_sweeps_share_draws_parse_once_and_pair_on_topics(metafuse, monkeypatch)
     assert len(baseline["per_topic"]["AP"]) == 12
 
 
+def test_defaults_reach_swept_components_and_a_key_for_one_method_prevails(metafuse):
+    extra = "[methods.Other]\nfusion = 'linear'\n[defaults]\noptimizer.population = 8\niterations = 1\n[sweep]\n"
+    extra += "optimizer = ['de']\n'methods.DE.optimizer.f' = [0.2]\n'optimizer.f' = [0.7]\n"
+    metafuse("run", write_scenario(extra))
+    settings = [row["settings"] for row in stored()["rows"][1:3]]
+    found = [(each["optimizer"]["population"], each["optimizer"]["f"], each["evaluations"]) for each in settings]
+    assert found == [(8, 0.2, 60), (8, 0.7, 16)]
+
+
 def test_groups_and_then_runs_are_drawn_uniformly():
     drawn = [run for [run] in draw_members({"a1": "a", "a2": "a", "a3": "a", "b": "b"}, 1, 1200, 0)]
     assert [drawn.count(run) / 1200 for run in ("a1", "b")] == pytest.approx([1 / 6, 1 / 2], abs=0.04)
@@ -102,7 +111,7 @@ def test_groups_and_then_runs_are_drawn_uniformly():
 
 @pytest.mark.parametrize(
     ("claim", "code"),
-    [("at_least = 0.01", 0), ("at_least = 0.99", 1), ("at_most = 0.01", 1), ('beats = "CombSUM"', 1)],
+    [("at_least = 0.01", 0), ("at_least = 0.99", 1), ("at_most = 0.01", 1), ('beats = "DE"\nsignificant = true', 1)],
 )
 def test_expectations_decide_the_exit_code(metafuse, claim, code):
     metafuse("run", write_scenario(f'[[expect]]\nmethod = "CombSUM"\nmeasure = "map"\n{claim}\n'), code=code)

@@ -21,39 +21,48 @@ def page(results: Results) -> str:
         trim_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    methods = list(dict.fromkeys(row.method for row in results.rows))
     with figures.styled():
-        drawn = list(_figures(results))
+        overview, drawn = list(_overview(results, methods)), list(_figures(results, methods))
     tables = {
         "Results": summary_table(results),
         "Ranks": rank_table(results),
         "Published results": reference_table(results),
     }
     return templates.get_template("report.html.jinja").render(
-        results=results, captions=captions(results), tables=tables, figures=drawn
+        results=results, captions=captions(results), tables=tables, overview=overview, figures=drawn
     )
 
 
-def _figures(results: Results) -> Iterator[tuple[str, str, str]]:
-    """Each figure's title, SVG and caption."""
-    methods = list(dict.fromkeys(row.method for row in results.rows))
-    points = [list(rows) for _, rows in itertools.groupby(results.rows, lambda row: row.place)]
+def _overview(results: Results, methods: list[str]) -> Iterator[tuple[str, str, str]]:
+    """The figures that stand above the table, each as its title, SVG and caption."""
     if chart := charts.trade_off(results):
         yield (
             chart.title,
             figures.lines(chart, methods, markers=True),
             "The best policies lie low and to the right.",
         )
-    for chart in charts.sweeps(results) if results.kind != "functions" else ():
+    for chart in charts.sweeps(results):
         caption = (
             f"A bar is the 95% interval of the gain over {results.baseline}, paired on topics. "
             "Where it clears that method's line, the difference is unlikely to be chance."
         )
         yield chart.title, figures.lines(chart, methods, markers=True), caption if results.holds_out else ""
+
+
+def _figures(results: Results, methods: list[str]) -> Iterator[tuple[str, str, str]]:
+    points = [list(rows) for _, rows in itertools.groupby(results.rows, lambda row: row.place)]
+    for chart in charts.times(results):
+        yield (
+            chart.title,
+            figures.lines(chart, methods, markers=True),
+            "Means over the trials, which may have run side by side.",
+        )
     for rows in points[-_MOST_CURVE_FIGURES:] if results.kind == "functions" else points[-1:]:
-        if chart := charts.convergence(results, rows):
+        if curves := charts.convergence(results, rows):
             yield (
-                chart.title,
-                figures.lines(chart, methods, markers=False),
+                curves.title,
+                figures.lines(curves, methods, markers=False),
                 "The best found so far, as a mean over the trials.",
             )
     yield from _details(results, points[-1])

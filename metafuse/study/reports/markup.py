@@ -37,7 +37,7 @@ def markdown(results: Results) -> str:
 
 
 def latex(results: Results) -> str:
-    table = summary_table(results, brief=True)
+    table = summary_table(results)
     header, *rows = (" & ".join(row) + r" \\" for row in _cells(table, _latex, r"\textbf{{{}}}"))
     caption = _latex(
         " ".join(
@@ -65,6 +65,8 @@ def _one_line(text: str) -> str:
 
 
 def _markdown(text: str) -> str:
+    # GitHub makes mentions and emoji even of escaped text; only an invisible character in them stops it.
+    text = re.sub(r"(?<![\w@])(@)(?=\w)|(:)(?=[a-z_]+:)", lambda match: match[0] + "\u2060", text)
     return re.sub(r"[\\`*_\[\]|~$#<>&]", lambda match: _ENTITIES.get(match[0], "\\" + match[0]), _one_line(text))
 
 

@@ -5,8 +5,8 @@ import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from metafuse.parameters import as_typed
 from metafuse.study.results import Results
-from metafuse.study.sweep import label
 
 
 def summary(results: Results) -> str:
@@ -52,7 +52,7 @@ def trials(results: Results) -> str:
 
 
 def _place(method: str, point: dict[str, Any]) -> list[Any]:
-    return [method, *(value if type(value) in (int, float) else label(value) for value in point.values())]
+    return [method, *(value if type(value) in (int, float) else as_typed(value) for value in point.values())]
 
 
 def _csv(results: Results, header: Sequence[str], lines: Iterable[Sequence[Any]]) -> str:

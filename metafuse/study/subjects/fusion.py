@@ -1,10 +1,9 @@
 """Studies of fusion: from a scenario to its settings and its data."""
 
-import contextlib
 import fnmatch
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 
@@ -20,7 +19,7 @@ from metafuse.fusion.training import Training
 from metafuse.fusion.workflow import BEST_MEMBER, check_learnable
 from metafuse.measures.base import Measure
 from metafuse.measures.spelling import parse_measures
-from metafuse.parameters import ParameterError, build, param, under
+from metafuse.parameters import ParameterError, at_key, build, param
 from metafuse.registry import Registry
 from metafuse.study.locations import file_hash, locate, locate_one
 from metafuse.study.scenario import Protocol, Scenario
@@ -31,9 +30,9 @@ from metafuse.study.trial import Description, Table, Variant
 
 @attrs.frozen(kw_only=True)
 class MethodKeys:
-    fusion: Any = param(None, "The fusion: a name, or a table with `name` and parameters")
-    normalizer: Any = param(None, "The normalizer, likewise; minmax if unset")
-    optimizer: Any = param(None, 'The optimizer, likewise; "*" repeats the method for every installed one')
+    fusion: Any = param(None, "How the runs are combined")
+    normalizer: Any = param(None, "How their scores are made comparable; minmax if unset")
+    optimizer: Any = param(None, "What searches for the weights")
     evaluations: int | None = param(None, "The search's budget; 3,000 if unset", ge=1)
     iterations: int | None = param(None, "The budget as in the paper: population x (iterations + 1)", ge=0)
     signed: bool | None = param(None, "Let the optimizer find negative weights too")
@@ -43,26 +42,22 @@ class MethodKeys:
             raise ParameterError("iterations", "give the budget as evaluations or as iterations, not both")
 
 
-@contextlib.contextmanager
-def at_key(key: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise under(key, error) from None
-
-
 class FusionSubject:
-    kind = "fusion"
+    kind: ClassVar[str] = "fusion"
+    method_keys: ClassVar[type] = MethodKeys
+    new_method: ClassVar[Table] = {"fusion": "linear"}
     lower_is_better: Sequence[str] = ()
     own_sweeps: Sequence[str] = ("members",)
 
     def __init__(self, scenario: Scenario, folder: Path, registry: Registry) -> None:
         self._scenario, self._folder, self._registry = scenario, folder, registry
         with at_key("measures"):
-            self.measures: Mapping[str, Measure] = parse_measures(scenario.measures or ["AP"], registry)
+            self.measures: Mapping[str, Measure] = parse_measures(
+                ["AP"] if scenario.measures is None else scenario.measures, registry
+            )
         self.holds_out = scenario.protocol.folds != 0
         data = scenario.data
-        if data.simulate and (data.qrels or data.runs or data.groups):
+        if data.simulate and (data.qrels or data.runs or data.groups or data.distances):
             raise ParameterError("data", "give either simulate, or qrels and runs")
         for key in ("qrels", "runs"):
             if not data.simulate and not getattr(data, key):
@@ -91,14 +86,14 @@ class FusionSubject:
     def local_files(self) -> list[Path]:
         return [*self._single_files(fetch=False).values(), *self._run_files(fetch=False).values()]
 
-    def preview(self) -> str:
+    def preview(self) -> dict[str, str]:
         data = self._scenario.data
         if data.simulate:
             source = f"{counted(data.simulate.runs, 'simulated run')} on {counted(data.simulate.topics, 'topic')}"
         else:
             names = list(self._run_files(fetch=False))
             source = f"{counted(len(names), 'run')} ({some(names, 4)})"
-        return f"{source}; {describe_protocol(self._scenario)}"
+        return {"Data": source, "Protocol": describe_protocol(self._scenario)}
 
     def load(self, points: Sequence[Table], jobs: int) -> FusionBench:
         scenario, files = self._scenario, self._single_files()
@@ -110,7 +105,7 @@ class FusionSubject:
             simulated = scenario.data.simulate
             groups = simulated.groups if simulated else read_groups(files.get("groups"), pool.names)
         with at_key("protocol"):
-            splits = splits_for(scenario.protocol, pool.topics, self._folder)
+            splits = splits_for(scenario.protocol, pool.topics, files)
             draws = {
                 size: draw_members(
                     {name: groups[name] for name in pool.names}, size, scenario.protocol.draws, scenario.seed
@@ -119,6 +114,8 @@ class FusionSubject:
             }
         source = counted(len(runs), "simulated run" if simulated else "run")
         protocol = describe_protocol(scenario, len(splits))
+        if scenario.protocol.explicit:
+            protocol += f" ({len(splits[0].train):,} and {len(splits[0].test):,})"
         description = Description(
             caption=f"{source}, {counted(len(pool.lists), 'topic')}; {protocol}.",
             topics=sorted(topic for split in splits for topic in split.test),
@@ -164,6 +161,8 @@ class FusionSubject:
     def _sizes(self, points: Sequence[Table]) -> list[int | None]:
         if "members" not in points[0]:
             return [self._scenario.protocol.members]
+        if self._scenario.protocol.members:
+            raise ParameterError("protocol.members", "it is also swept; remove one of the two")
         with at_key("sweep"):
             return list(dict.fromkeys(Protocol(members=point["members"]).members for point in points))
 
@@ -173,6 +172,10 @@ class FusionSubject:
             if entry := getattr(self._scenario.data, key):
                 with at_key(f"data.{key}"):
                     files[key] = locate_one(entry, self._folder, fetch=fetch)
+        for key in ("train", "test"):
+            if isinstance(entry := getattr(self._scenario.protocol, key), str):
+                with at_key(f"protocol.{key}"):
+                    files[key] = locate_one(entry, self._folder)
         return files
 
     def _run_files(self, *, fetch: bool = True) -> dict[str, Path]:
@@ -189,10 +192,10 @@ class FusionSubject:
         kept = [
             name for name in names if not any(name == each or fnmatch.fnmatchcase(name, each) for each in data.exclude)
         ]
-        for name in (each for each in data.exclude if each not in names and not set(each) & set("*?")):
-            raise ParameterError("data.exclude", unknown("run", name, names))
-        for name in set(data.distances) - set(kept):
-            raise ParameterError("data.distances", unknown("run", name, kept))
+        if absent := [each for each in data.exclude if each not in names and not set(each) & set("*?")]:
+            raise ParameterError("data.exclude", unknown("run", absent[0], names))
+        if absent := [each for each in data.distances if each not in kept]:
+            raise ParameterError("data.distances", unknown("run", absent[0], kept))
         if not kept:
             raise ParameterError("data.exclude", "it leaves no run")
         return kept

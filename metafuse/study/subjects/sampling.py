@@ -10,11 +10,10 @@ from metafuse.data.splits import Split, k_fold, odd_even
 from metafuse.errors import InputError, counted, quoted, some
 from metafuse.parameters import ParameterError
 from metafuse.study.files import read_text
-from metafuse.study.locations import locate_one
 from metafuse.study.scenario import Protocol, Scenario
 
 
-def splits_for(protocol: Protocol, topics: Sequence[str], folder: Path) -> list[Split]:
+def splits_for(protocol: Protocol, topics: Sequence[str], files: Mapping[str, Path]) -> list[Split]:
     if not protocol.explicit:
         if protocol.folds == 0:
             return [Split(tuple(topics), ())]
@@ -23,7 +22,7 @@ def splits_for(protocol: Protocol, topics: Sequence[str], folder: Path) -> list[
             if protocol.folds == "odd-even"
             else k_fold(topics, int(protocol.folds or min(5, len(topics))))
         )
-    train, test = (_listed(key, getattr(protocol, key), topics, folder) for key in ("train", "test"))
+    train, test = (_listed(key, files.get(key, getattr(protocol, key)), topics) for key in ("train", "test"))
     train = set(topics) - (test or set()) if train is None else train
     test = set(topics) - train if test is None else test
     if both := sorted(train & test):
@@ -90,11 +89,11 @@ def describe_protocol(scenario: Scenario, splits: int = 5) -> str:
     return ", ".join(parts)
 
 
-def _listed(key: str, given: Sequence[str | int] | str | None, topics: Sequence[str], folder: Path) -> set[str] | None:
+def _listed(key: str, given: Sequence[str | int] | Path | None, topics: Sequence[str]) -> set[str] | None:
     if given is None:
         return None
-    if isinstance(given, str):
-        lines = read_text(locate_one(given, folder)).split("\n")
+    if isinstance(given, Path):
+        lines = read_text(given).split("\n")
         given = [each for line in lines if not line.lstrip().startswith("#") for each in line.replace(",", " ").split()]
     chosen: set[str] = set()
     for entry in map(str, given):
