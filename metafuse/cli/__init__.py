@@ -12,11 +12,12 @@ from metafuse.cli.fuse import fuse
 from metafuse.cli.outcomes import Commands
 from metafuse.cli.study import init, report, run
 from metafuse.cli.train import train
+from metafuse.cli.tui import has_terminal, tui
 
 
 @click.group(
     cls=Commands,
-    commands=[evaluate, train, fuse, run, init, report],
+    commands=[evaluate, train, fuse, run, init, report, tui],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
@@ -25,9 +26,11 @@ from metafuse.cli.train import train
 def cli(context: click.Context) -> None:
     """Learn how to fuse the rankings of several search systems.
 
-    To see it work, try `metafuse run demo`.
+    With no command it opens the terminal UI. To see it work, try `metafuse run demo`.
     """
-    if context.invoked_subcommand is None:
+    if context.invoked_subcommand is None and has_terminal():
+        context.invoke(tui, plugins=())
+    elif context.invoked_subcommand is None:
         click.echo(context.get_help())
 
 

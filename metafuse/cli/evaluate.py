@@ -55,18 +55,22 @@ def evaluate(qrels: str, runs: tuple[str, ...], measures: tuple[str, ...], **giv
     from metafuse.data.reading import read_inputs
     from metafuse.measures.comparison import Comparison
     from metafuse.measures.evaluation import DEFAULT_MEASURES, evaluate_runs
-    from metafuse.measures.spelling import parse_measures, trec_eval_name
+    from metafuse.measures.spelling import as_trec_eval_reads, parse_measures, trec_eval_name
 
     if given["trec"] and given["as_json"]:
         raise click.UsageError("give --trec or --json, not both")
     registry = options.registry_for(given["plugins"])
     defaults = {key: given[key] for key in ("rel", "judged_only") if given[key] is not None and given[key] is not False}
-    parsed = parse_measures(measures or (["official"] if given["trec"] else DEFAULT_MEASURES), registry, defaults)
+    heading = {"runid", "num_q"} if not measures or {"official", "all_trec"} & set(measures) else set(measures)
+    spellings = as_trec_eval_reads(measures) or ["official"] if given["trec"] else measures or DEFAULT_MEASURES
+    parsed = parse_measures(spellings, registry, defaults)
     inputs = read_inputs(qrels, runs, given["on_bad_line"], given["distances"], given["jobs"])
     evaluations = evaluate_runs(*inputs, parsed, shared_topics=given["shared_topics"], depth=given["depth"])
     if given["trec"]:
         names = {name: trec_eval_name(measure, registry, defaults) for name, measure in parsed.items()}
-        output.print_trec(evaluations, names, per_topic=given["per_topic"], with_heading=not measures)
+        output.print_trec(
+            evaluations, names, per_topic=given["per_topic"], with_heading=bool(heading & {"runid", "num_q"})
+        )
     else:
         show = output.print_as_json if given["as_json"] else output.print_tables
         show(evaluations, Comparison.of(evaluations, given["baseline"]), per_topic=given["per_topic"])

@@ -44,6 +44,7 @@ def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | No
     if bool(model) == bool(fusion) or (model and given["normalizer"]):
         raise click.UsageError("give either --model MODEL.json, or --fusion NAME and perhaps --normalizer NAME")
     registry, named = options.registry_for(given["plugins"]), name_runs(runs)
+    options.note_unused_normalizer(registry, fusion, given["normalizer"])
     check_output(output, [*named.values(), *given["plugins"], *filter(None, [model])])
     reading = {"on_bad_line": given["on_bad_line"], "jobs": given["jobs"]}
     if model:

@@ -32,6 +32,11 @@ normalizer = click.option("--normalizer", metavar="NAME", help="How scores are m
 optimizer = click.option("--optimizer", metavar="NAME", help="The optimizer that searches.")
 
 
+def note_unused_normalizer(registry: "Registry", fusion: str | None, normalizer: str | None) -> None:
+    if fusion and normalizer and registry.create("fusion", fusion).own_normalizer():
+        say("warning", f"{fusion} has a normalizer of its own, so --normalizer has no effect")
+
+
 def registry_for(plugins: Sequence[str]) -> "Registry":
     """The installed plugins and these files. A named file that cannot be used is an error; others only warn."""
     from metafuse.discovery import LooseFile

@@ -69,13 +69,16 @@ def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, .
     parsed = parse_measures(measures, registry)
     settings = {key: given[key] for key in ("fusion", "normalizer", "optimizer", "evaluations", "signed", "depth")}
     method = Method.of(registry, measure=next(iter(parsed.values())), **settings)
+    options.note_unused_normalizer(registry, given["fusion"], given["normalizer"])
     check_output(output, [qrels, *name_runs(runs).values(), *given["plugins"]])
     pool = judged_pool(*read_inputs(qrels, runs, given["on_bad_line"], given["distances"], given["jobs"]))
     with progress_bar("Training") as progress:
         outcome = validate_and_fit(pool, method, parsed, given["folds"], given["seed"], given["jobs"], progress)
     outcome.model.save(output)
+    if output == "-":
+        return
     if given["as_json"]:
-        baselines = {row: each.means for row, each in list(outcome.held_out.items())[1:]}
+        baselines = {row: each.means for row, each in outcome.baselines.items()}
         print_json({**outcome.model.about, "baselines": baselines, "weights": outcome.model.weights})
-    elif output != "-":
+    else:
         print_outcome(outcome, output)

@@ -35,10 +35,10 @@ def _print_held_out(outcome: Outcome) -> None:
     print_table(["Method", *fused.measures], rows)
     name = about["measure"]
     values = {row: fused.measures[name].for_testing(each.values[name]) for row, each in outcome.held_out.items()}
-    for row in list(values)[1:]:
+    for row in outcome.baselines:
         gain = differences({FUSED: values[FUSED]}, values[row])[FUSED]
+        gap = fused.means[name] - outcome.held_out[row].means[name]
         verdict = {"+": "better than", "-": "worse than", "": "not significantly different from"}[gain.mark]
         print_text(
-            f"{name} is {verdict} {row}: {gain.mean:+.4f}, topics won/tied/lost {gain.record}, "
-            f"p {p_value(gain.p_t_test)}"
+            f"{name} is {verdict} {row}: {gap:+.4f}, topics won/tied/lost {gain.record}, p {p_value(gain.p_t_test)}"
         )

@@ -11,7 +11,7 @@ from metafuse.errors import InputError, counted, unknown
 
 OnBadLine: TypeAlias = Literal["error", "skip"]
 
-_ADVICE = "To drop such lines, use --on-bad-line skip (on_bad_line in a scenario or in Python)."
+SKIP_ADVICE = "To drop such lines, use --on-bad-line skip (on_bad_line in a scenario or in Python)."
 
 
 @attrs.frozen
@@ -47,7 +47,7 @@ class Faults:
         if not self._skipping:
             bad = rows.with_columns(cause=cause).filter(cause.is_not_null())
             first = bad.row(bad["line"].arg_min() or 0, named=True)
-            raise self.refusal(first["line"], f"{checks[first['cause']].explain(first)}. {_ADVICE}")
+            raise self.refusal(first["line"], f"{checks[first['cause']].explain(first)}. {SKIP_ADVICE}")
         for index, count in sorted(cause.drop_nulls().value_counts().rows()):
             self._dropped[checks[index].cause] += count
         return rows.filter(cause.is_null())

@@ -32,7 +32,8 @@ def read_numbers(rows: pl.DataFrame, separator: str, faults: Faults) -> pl.Serie
         line, value = doubtful.select("line", "text").row(0)
         raise faults.refusal(
             line,
-            f"the {mark!r} in {quoted(value)} may mark decimals or thousands; save the numbers without thousands marks, and with a decimal point",
+            f"the {mark!r} in {quoted(value)} may mark decimals or thousands; "
+            "save the numbers without thousands marks, and with a decimal point",
         )
     return chosen
 

@@ -1,0 +1,92 @@
+"""Small windows that ask one thing, and the help."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Button, Input, Markdown, Static
+
+from metafuse.tui.text import plain
+
+_HELP = """\
+## What this is
+A **scenario** names some runs, their judgments and the methods to compare. Running it gives each method's
+**held-out** figure, from topics that it did not learn from. That is the one to trust. To begin, press **enter** on
+`demo`, or **n** for a study of your own files.
+
+## Keys
+| Where | Keys |
+|---|---|
+| Anywhere | **tab** next field, **esc** back, **t** light or dark, **ctrl+p** commands, **q** quit |
+| Home | **enter** run or open, **e** edit, **n** new study, **d** data folder, **1 2 3** tabs |
+| New study | **enter** pick a file, **a** all in a folder, **j** use as judgments, **x** drop, **backspace** up |
+| Editor | **ctrl+s** save, **ctrl+r** run, **a** add a method, **x** remove it |
+| Running | **c** cancel; finished trials are kept, and running again resumes |
+| Results | **s** sort, **v** next view, **z** zoom, **w** write the reports, **m** save the model or fused run |
+
+The mouse works too: click a key in the footer, a tab, or a column's heading.
+
+## Reading the results
+- **\\*** marks the best figure. **Gain** is over the baseline method.
+- **p** is how often chance alone would give such a gain or loss, by a paired t-test over topics, corrected for the
+  number of methods (Holm). **†** marks p below 0.05.
+- **W/T/L** counts the topics won, tied and lost.
+- **Training** figures come from the topics that were learned from, and flatter.
+"""
+
+
+class Help(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,question_mark,f1", "dismiss", "Close"),
+        Binding("q", "app.quit", "Quit"),
+    ]
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(classes="dialog", id="help") as window:
+            window.border_title, window.border_subtitle = "Help", "↑↓ scroll · esc close"
+            yield Markdown(_HELP)
+
+
+class Confirm(ModalScreen[bool]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "dismiss(True)", "Yes"),
+        Binding("n,escape", "dismiss(False)", "No"),
+    ]
+
+    def __init__(self, question: str) -> None:
+        super().__init__()
+        self._question = question
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog"):
+            yield Static(plain(self._question))
+            with Horizontal(classes="buttons"):
+                yield Button("Yes (y)", "warning", id="yes", compact=True)
+                yield Button("No (n)", id="no", compact=True)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.dismiss(event.button.id == "yes")
+
+
+class Ask(ModalScreen[str | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)", "Cancel")]
+
+    def __init__(self, question: str, suggestion: str = "") -> None:
+        super().__init__()
+        self._question, self._suggestion = question, suggestion
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog"):
+            yield Static(plain(self._question))
+            yield Input(self._suggestion)
+            with Horizontal(classes="buttons"):
+                yield Button("OK (enter)", "primary", id="ok", compact=True)
+                yield Button("Cancel (esc)", id="cancel", compact=True)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.dismiss(event.value.strip() or None)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.dismiss((event.button.id == "ok" and self.query_one(Input).value.strip()) or None)

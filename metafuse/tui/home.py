@@ -1,0 +1,202 @@
+"""Home: scenarios, earlier results and plugins, each beside a preview."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
+from textual.widgets import Button, OptionList, Static, Tab, Tabs
+from textual.widgets.option_list import Option
+
+from metafuse.registry import Component, Problem, Registry
+from metafuse.study.draft import Draft
+from metafuse.study.files import local_scenarios, shipped_scenarios
+from metafuse.study.results import Results, stored_results
+from metafuse.study.runner import Runner
+from metafuse.study.study import Study
+from metafuse.tui import previews
+from metafuse.tui.base import Page
+from metafuse.tui.dialogs import Ask
+from metafuse.tui.editor import Editor
+from metafuse.tui.live import Live
+from metafuse.tui.new_study import NewStudy
+from metafuse.tui.results import ResultsPage
+from metafuse.tui.text import plain
+
+Entry = tuple[str, Any]
+"""A line of the list and what it stands for; None for a heading."""
+
+
+class Home(Page):
+    HEADING = "Home"
+    AUTO_FOCUS = "#entries"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open", "Run", tooltip="Run the scenario, or open the results"),
+        Binding("e", "edit", "Edit", tooltip="Change the scenario's methods and parameters"),
+        Binding("n", "new", "New study", tooltip="Make a scenario from your own runs and qrels"),
+        Binding("d", "data", "Data folder", tooltip="Say where a scenario's data lies"),
+        Binding("1", "show('scenarios')", "Scenarios", show=False, tooltip="List the scenarios"),
+        Binding("2", "show('results')", "Results", show=False, tooltip="List earlier results"),
+        Binding("3", "show('plugins')", "Plugins", show=False, tooltip="List the installed plugins"),
+        Binding("left", "turn(-1)", show=False),
+        Binding("right", "turn(1)", show=False),
+    ]
+
+    def __init__(self, registry: Registry, scenario: Path | None, data: Path | None, jobs: int | None) -> None:
+        super().__init__()
+        self._registry, self._data, self._jobs = registry, data, jobs
+        self._named = self._chosen = scenario
+        self._tab, self._entries = "scenarios", list[Entry]()
+
+    def body(self) -> ComposeResult:
+        tabs = Tabs(*(Tab(f"{key} {name.title()}", id=name) for key, name in enumerate(self._lists, 1)))
+        tabs.can_focus = False
+        yield tabs
+        with Horizontal():
+            yield _Entries(id="entries")
+            with VerticalScroll(id="about"):
+                yield Static(id="preview")
+        with Horizontal(classes="buttons"):
+            yield Button("Run", "primary", id="open", action="screen.open", compact=True)
+            yield Button("Edit", id="edit", action="screen.edit", compact=True)
+            yield Button("New study from my files", id="new", action="screen.new", compact=True)
+
+    def on_mount(self) -> None:
+        self._refill()
+
+    def on_screen_resume(self) -> None:
+        self._refill()
+
+    def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
+        self._tab = event.tab.id or self._tab
+        self._refill()
+
+    def on_option_list_option_highlighted(self) -> None:
+        self._chosen = self._selected
+        self._preview()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return {"open": self._tab != "plugins", "edit": self._tab == "scenarios"}.get(action, True)
+
+    def action_show(self, tab: str) -> None:
+        self.query_one(Tabs).active = tab
+
+    def action_turn(self, step: int) -> None:
+        names = list(self._lists)
+        self.action_show(names[(names.index(self._tab) + step) % len(names)])
+
+    def action_open(self) -> None:
+        path = self._selected
+        if path is None:
+            return
+        if self._tab == "results":
+            self._push(
+                lambda: Results.load(path), lambda results: ResultsPage(results, path, self._registry, self._jobs)
+            )
+        else:
+            self._push(lambda: Runner(self._study(path), jobs=self._jobs), lambda runner: Live(runner, self._jobs))
+
+    def action_edit(self) -> None:
+        if path := self._selected:
+            self._push(lambda: Draft(path), lambda draft: Editor(draft, self._registry, self._data, self._jobs))
+
+    def action_new(self) -> None:
+        def created(choice: tuple[Path, bool] | None) -> None:
+            if choice:
+                self._chosen, self._tab, self._data = choice[0], "scenarios", None
+                self.action_show("scenarios")
+                self._refill()
+                if choice[1]:
+                    self.action_open()
+
+        self.app.push_screen(NewStudy(self._registry), created)
+
+    def action_data(self) -> None:
+        def chosen(folder: str | None) -> None:
+            self._data = Path(folder) if folder else None
+            self._refill()
+
+        question = "Which folder do the scenarios' data paths start from? Cancel for each scenario's own."
+        self.app.push_screen(Ask(question, str(self._data or "")), chosen)
+
+    @property
+    def _lists(self) -> dict[str, Callable[[], list[Entry]]]:
+        return {"scenarios": self._scenarios, "results": self._results, "plugins": self._plugins}
+
+    @property
+    def _selected(self) -> Any:
+        index = self.query_one(OptionList).highlighted
+        return None if index is None else self._entries[index][1]
+
+    def _scenarios(self) -> list[Entry]:
+        shipped = shipped_scenarios()
+        own = dict.fromkeys(path for path in [self._named, *local_scenarios()] if path and path not in shipped.values())
+        mine: list[Entry] = [("Yours", None), *((path.name, path) for path in own)] if own else []
+        return [*mine, ("Shipped", None), *shipped.items()]
+
+    def _results(self) -> list[Entry]:
+        return [(folder.name, folder) for folder in stored_results()]
+
+    def _plugins(self) -> list[Entry]:
+        entries: list[Entry] = [(f"✗ {each.plugin.name}", each) for each in self._registry.problems]
+        for kind, components in self._registry.components.items():
+            entries += [(kind.title(), None), *components.items()]
+        return entries
+
+    def _refill(self) -> None:
+        self._entries = self._lists[self._tab]()
+        options = self.query_one(OptionList).set_options(
+            Option(plain(f" {name}") if item else plain(name, "bold"), disabled=not item)
+            for name, item in self._entries
+        )
+        usable = [index for index, (_, item) in enumerate(self._entries) if item]
+        options.highlighted = next((i for i in usable if self._entries[i][1] == self._chosen), next(iter(usable), None))
+        self.query_one("#open", Button).label = "Open" if self._tab == "results" else "Run"
+        for action in ("open", "edit"):
+            self.query_one(f"#{action}").display = self.check_action(action, ())
+        self.head(f"data in {self._data}" if self._data else "")
+        self.refresh_bindings()
+        self._preview()
+
+    def _preview(self) -> None:
+        item, tab = self._selected, self._tab
+
+        def describe() -> Content:
+            if item is None:
+                return plain("No results yet. They appear here once a scenario has run.")
+            if isinstance(item, Component):
+                return previews.of_component(item)
+            if isinstance(item, Problem):
+                return previews.problem("This plugin cannot be used", str(item))
+            return (
+                previews.of_results(Results.load(item), item)
+                if tab == "results"
+                else previews.of_study(self._study(item))
+            )
+
+        def show(content: Content) -> None:
+            if item == self._selected:
+                self.query_one("#preview", Static).update(content)
+
+        def refused(message: str) -> None:
+            advice = message.replace("--data DIR says where to look", "press d to say where to look")
+            show(previews.problem("This cannot be opened" if tab == "results" else "This cannot run yet", advice))
+
+        self.in_background(describe, show, refused)
+
+    def _study(self, path: Path) -> Study:
+        return Study.open(path, self._registry, data=self._data)
+
+    def _push(self, prepare: Callable[[], Any], page: Callable[[Any], Page]) -> None:
+        def ready(prepared: Any) -> None:
+            if self.is_active:  # a second key press must not start a second study
+                self.app.push_screen(page(prepared))
+
+        self.in_background(prepare, ready)
+
+
+class _Entries(OptionList):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.open", "Run")]

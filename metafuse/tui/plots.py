@@ -1,0 +1,74 @@
+"""Charts in the terminal. Every series has a letter as well as a colour."""
+
+import string
+from collections.abc import Sequence
+
+import numpy as np
+from textual.app import App, ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.widgets import Static
+from textual_plot import HiResMode, PlotWidget
+
+from metafuse.study.charts import Chart
+from metafuse.tui.text import plain
+
+_ON_DARK = ["#56B4E9", "#E69F00", "#3FCF9C", "#E58FC0", "#F0E442", "#FF7A45", "#A99BFF", "#B5D96B", "#DDDDDD"]
+_ON_LIGHT = ["#0060A0", "#A86400", "#007A58", "#A8407F", "#6F6A00", "#C0390B", "#5B45C9", "#4C7A00", "#333333"]
+
+
+def look(app: App[object], index: int) -> tuple[str, str]:
+    """The letter and the colour of the method at this place."""
+    colours = _ON_DARK if app.current_theme.dark else _ON_LIGHT
+    return string.ascii_letters[index % 52], colours[index % len(colours)]
+
+
+class ChartView(Vertical):
+    def __init__(self, *, id: str, legend: bool = True) -> None:
+        super().__init__(id=id, classes="panel")
+        self._with_legend = legend
+        self._shown: tuple[Chart, Sequence[str]] | None = None
+
+    def compose(self) -> ComposeResult:
+        plot = PlotWidget(allow_pan_and_zoom=False)
+        plot.can_focus = False
+        yield plot
+        yield Static(classes="legend")
+
+    def on_mount(self) -> None:
+        plot = self.query_one(PlotWidget)
+        plot.margin_top, plot.margin_bottom, plot.margin_left = 0, 1, 7
+        self.query_one(".legend").display = self._with_legend
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
+
+    def show(self, chart: Chart, methods: Sequence[str]) -> None:
+        if self._shown != (chart, methods):
+            self._shown = chart, methods
+            self._draw()
+
+    def _draw(self) -> None:
+        if self._shown is None:
+            return
+        (chart, methods), plot, legend = self._shown, self.query_one(PlotWidget), []
+        plot.clear()
+        heights = [
+            np.log10(np.maximum(each.y, 1e-16)) if chart.logarithmic else np.array(each.y) for each in chart.series
+        ]
+        for series, y in zip(chart.series, heights, strict=True):
+            plot.plot(series.x, y, look(self.app, methods.index(series.name))[1], HiResMode.BRAILLE)
+        for order, (series, y) in enumerate(zip(chart.series, heights, strict=True)):
+            letter, colour = look(self.app, methods.index(series.name))
+            # Curves end close together, so each carries its letter at another place along the way.
+            at = series.x[0] + (series.x[-1] - series.x[0]) * (order + 1) / (len(heights) + 1)
+            plot.scatter([at], [np.interp(at, series.x, y)], letter, f"bold {colour}")
+            legend.append(plain(f"{letter}\u00a0{series.name}", colour))
+        for values, limit in [
+            (np.concatenate([each.x for each in chart.series]), plot.set_xlimits),
+            (np.concatenate(heights), plot.set_ylimits),
+        ]:
+            margin = 0.04 * (np.ptp(values) or abs(values[0]) or 1)
+            limit(float(values.min() - margin), float(values.max() + margin))
+        places = "".join(f", {index} = {name}" for index, name in enumerate(chart.categories))
+        self.border_title = plain(chart.title)
+        self.border_subtitle = plain(f"{'log10 of ' * chart.logarithmic}{chart.y_label} by {chart.x_label}{places}")
+        self.query_one(".legend", Static).update(Content("  ").join(legend))

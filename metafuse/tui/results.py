@@ -1,0 +1,211 @@
+"""Exploring a study's results."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, VerticalScroll
+from textual.widgets import DataTable, Static, Tab, Tabs
+
+from metafuse.registry import Registry
+from metafuse.study import charts
+from metafuse.study.exporting import export
+from metafuse.study.reports import write_reports
+from metafuse.study.results import Results, Row
+from metafuse.study.summary_table import captions, sort_key, summary_table
+from metafuse.tui import details
+from metafuse.tui.base import BACK, Page
+from metafuse.tui.dialogs import Ask, Confirm
+from metafuse.tui.plots import ChartView
+from metafuse.tui.text import cell, lines, plain
+
+
+class ResultsPage(Page):
+    HEADING = "Results"
+    AUTO_FOCUS = "#table"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("s", "sort", "Sort", tooltip="Sort the table by the next column"),
+        Binding("v", "view", "View", tooltip="Show the next panel"),
+        Binding("z", "zoom", "Zoom", tooltip="Hide or show the table, to give the panels room"),
+        Binding("w", "write", "Reports", tooltip="Write the HTML, Markdown, LaTeX, CSV and JUnit reports"),
+        Binding("m", "export", "Model", tooltip="Save the selected method's model or fused run"),
+        *BACK,
+    ]
+
+    def __init__(self, results: Results, folder: Path, registry: Registry, jobs: int | None) -> None:
+        super().__init__()
+        self._results, self._folder, self._registry, self._jobs = results, folder, registry, jobs
+        self._table = summary_table(results, brief=True)
+        self._order, self._sorting = list(range(len(results.rows))), (-1, False)
+        self._methods = list(dict.fromkeys(row.method for row in results.rows))
+        fixed = [charts.trade_off(results), *charts.sweeps(results)]
+        self._charts = {f"chart{index}": chart for index, chart in enumerate(fixed) if chart}
+        self._panels = {
+            name: "Trade-off" if name == "chart0" else f"By {chart.x_label}" for name, chart in self._charts.items()
+        }
+        present = {"weights": any(row.weights for row in results.rows), "topics": results.holds_out}
+        present |= {"convergence": any(row.curve for row in results.rows), "checks": True}
+        self._panels |= {name: name.title() for name, there in present.items() if there}
+        self._busy = 0
+
+    def body(self) -> ComposeResult:
+        with Container(id="board"):
+            with Container(id="summary"):
+                yield DataTable(id="table", cursor_type="row", fixed_columns=1, zebra_stripes=True)
+                yield Static(plain(self._legend), id="legend")
+                yield Static(lines(*captions(self._results), "", *self._table.legend), id="explanation")
+            tabs = Tabs(*(Tab(plain(title), id=f"to-{name}") for name, title in self._panels.items()))
+            tabs.can_focus = False
+            yield tabs
+            with Container(id="panels"):
+                for name in self._panels:
+                    drawn = name in self._charts or name == "convergence"
+                    yield ChartView(id=name) if drawn else VerticalScroll(Static(), id=name, classes="panel")
+
+    def on_mount(self) -> None:
+        results = self._results
+        missed = sum(not verdict.met for verdict in results.expectations)
+        flags = {
+            "stopped early": results.status == "cancelled",
+            "✗ trials failed": results.failures,
+            f"✗ {missed} missed": missed,
+        }
+        flags |= {"simulated data": results.data.simulated}
+        self.head("".join(f"[{flag}] " for flag, raised in flags.items() if raised) + results.title)
+        for name, chart in self._charts.items():
+            self.query_one(f"#{name}", ChartView).show(chart, self._methods)
+        best = [row for row, column in self._table.best if column == self._table.labels]
+        self._fill(max(best, default=0))
+        if not results.passed:
+            self.query_one(Tabs).active = "to-checks"
+
+    def at_stake(self) -> str:
+        return "A file is still being written." if self._busy else ""
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._describe)
+
+    def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
+        for name in self._panels:
+            self.query_one(f"#{name}").set_class(event.tab.id != f"to-{name}", "-behind")
+        self.call_after_refresh(self._describe)
+
+    def on_data_table_row_highlighted(self) -> None:
+        self._describe()
+
+    def on_data_table_header_selected(self, event: DataTable.HeaderSelected) -> None:
+        self._sort(event.column_index, self._sorting == (event.column_index, False))
+
+    def action_sort(self) -> None:
+        """The first press gives what is most wanted: the best method on top."""
+        column = self._sorting[0]
+        self._sort(self._table.labels if column < 0 else (column + 1) % len(self._table.header), False)
+
+    def action_view(self) -> None:
+        self.query_one(Tabs).action_next_tab()
+
+    def action_zoom(self) -> None:
+        self.toggle_class("-zoomed")
+        self.set_focus(None if self.has_class("-zoomed") else self.query_one(DataTable))
+        self.call_after_refresh(self._describe)
+
+    def action_write(self) -> None:
+        def write() -> str:
+            write_reports(self._results, self._folder)
+            return f"Wrote the reports. Open {self._folder / 'report.html'}"
+
+        self._work("Writing the reports…", write)
+
+    def action_export(self) -> None:
+        row, fusing = self._row, self._results.kind == "fusion"
+
+        def save(path: Path) -> None:
+            def work() -> str:
+                return f"Wrote {path}: {export(self._results, self._folder, row, path, self._registry, self._jobs)}."
+
+            self._work(f"Fitting {row.method}…", work)
+
+        def named(name: str | None) -> None:
+            if name and os.path.lexists(name):
+                self.app.push_screen(
+                    Confirm(f"{name} exists. Replace it?"), lambda yes: save(Path(name)) if yes else None
+                )
+            elif name:
+                save(Path(name))
+
+        stem = re.sub(r"\W+", "-", row.method).strip("-") or "fused"
+        choice = (
+            " A name ending in .json gives the model; any other, such as fused.run, gives the fused run."
+            if fusing
+            else ""
+        )
+        self.app.push_screen(Ask(f"Save {row.label} as?{choice}", f"{stem}.json" if fusing else f"{stem}.jsonl"), named)
+
+    @property
+    def _row(self) -> Row:
+        return self._results.rows[self._order[self.query_one(DataTable).cursor_row]]
+
+    @property
+    def _legend(self) -> str:
+        lower = (
+            f" · lower {self._results.measures[0]} is better"
+            if self._results.measures[0] in self._results.lower_is_better
+            else ""
+        )
+        tested = " · † unlikely to be chance (paired t-test, Holm p < 0.05)" if self._results.holds_out else ""
+        return f"* best{tested}{lower}"
+
+    def _work(self, doing: str, work: Callable[[], str]) -> None:
+        def ended(message: str, *, error: bool = False) -> None:
+            self._busy -= 1
+            self.app.clear_notifications()
+            self.say(message, error=error)
+
+        self._busy += 1
+        self.say(doing)
+        self.in_background(work, ended, lambda message: ended(message, error=True))
+
+    def _sort(self, column: int, reverse: bool) -> None:
+        selected, self._sorting = self._order[self.query_one(DataTable).cursor_row], (column, reverse)
+        self._order.sort(key=lambda row: sort_key(self._results, self._table, row, column), reverse=reverse)
+        self._fill(selected)
+
+    def _fill(self, selected: int) -> None:
+        text, table = self._table, self.query_one(DataTable).clear(columns=True)
+        for x, title in enumerate(text.header):
+            arrow = "▼▲"[self._sorting[1]] if x == self._sorting[0] else ""
+            # Two lines keep the columns narrow enough for 80 cells.
+            top, _, bottom = title.rpartition(" ")
+            table.add_column(
+                cell(f"{top}\n{bottom}{arrow}", figure=x >= text.labels),
+                width=max(len(top), len(bottom + arrow), *(min(32, len(row[x])) for row in text.rows)),
+            )
+        table.header_height = 2
+        for y in self._order:
+            table.add_row(
+                *(
+                    cell(value, "bold" * ((y, x) in text.best), figure=x >= text.labels)
+                    for x, value in enumerate(text.rows[y])
+                )
+            )
+        table.move_cursor(row=self._order.index(selected))
+
+    def _describe(self) -> None:
+        results, row = self._results, self._row
+        texts = {
+            "weights": lambda width: details.weights(row, width),
+            "topics": lambda width: details.topics(results, row, width),
+            "checks": lambda width: details.checks(results),
+        }
+        for name in texts.keys() & self._panels.keys():
+            panel = self.query_one(f"#{name}")
+            panel.border_title = plain(
+                "Expectations and notes" if name == "checks" else f"{name.title()} of {row.label}"
+            )
+            panel.query_one(Static).update(texts[name](max(30, panel.size.width - 2)))
+        if chart := charts.convergence(results, [each for each in results.rows if each.point == row.point]):
+            self.query_one("#convergence", ChartView).show(chart, self._methods)
