@@ -52,7 +52,7 @@ def main(data: Path) -> None:
         "Key, worst",
         "Cancel",
         "Quit",
-        "Memory, early and late",
+        "Memory at 1/4 and 3/4",
     ]
     print_table(header, (_row(name, text, data / "robust04") for name, text in STUDIES.items()))
 
@@ -97,5 +97,5 @@ def _row(name: str, text: str, data: Path) -> list[str]:
             terminal.seconds_until("Quit?", "q")
             leave = terminal.seconds_until("metafuse", "y", gone=True)
     seconds = [f"{each:.2f} s" for each in (statistics.median(keys), max(keys), cancel, leave)]
-    sizes = f"{memory[len(memory) // 4]} and {memory[-3]} MB"
+    sizes = f"{memory[len(memory) // 4]} and {memory[len(memory) * 3 // 4]} MB"
     return [name, f"{headless:.1f} s", f"{shown:.1f} s", f"{shown / headless:.2f}", *seconds, sizes]

@@ -1,6 +1,7 @@
 """Scenario files: finding them, reading them, and overriding their keys."""
 
 import copy
+import os
 import tomllib
 from collections.abc import Iterable, Mapping, MutableMapping
 from pathlib import Path
@@ -32,7 +33,7 @@ def local_scenarios() -> list[Path]:
 
 
 def is_shipped(path: Path) -> bool:
-    return path.resolve() in (each.resolve() for each in shipped_scenarios().values())
+    return os.path.realpath(path) in map(os.path.realpath, shipped_scenarios().values())
 
 
 def find_scenario(name: PathLike) -> Path:

@@ -141,6 +141,7 @@ class Results:
         for row in self.rows:
             sound &= set(row.figures) in (names, set()) and (bool(row.figures) or not row.complete)
             sound &= all(len(values) == len(self.data.topics) for values in row.per_topic.values())
+            sound &= all(len(pair) == 2 for pair in [*row.curve, *row.intervals.values()])
         if not sound:
             raise InputError("its parts do not agree with each other; run the scenario again to rebuild it")
 

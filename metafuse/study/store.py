@@ -30,14 +30,14 @@ class Store:
             "title": study.title,
             "content": digest(repr(study.table), data),
         }
-        advice = "choose another folder with --out"
+        advice = "move it away, or choose another folder with --out"
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder}: is a file; {advice}")
         if (folder / OWNER_FILE).exists():
             try:
                 owner = read_document(folder / OWNER_FILE)
             except InputError as error:
-                raise InputError(f"{error}; {advice}, into which you may move trials/") from None
+                raise InputError(f"{error}; {advice}") from None
             owner = owner if isinstance(owner, dict) else {}
             if not self._is_ours(owner):
                 other = f"{quoted(owner.get('name'))} ({quoted(owner.get('title'))})"

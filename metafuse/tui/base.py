@@ -52,7 +52,7 @@ class Page(Screen[Any]):
 
         if loss := self.at_stake():
             self.app.push_screen(Confirm(f"{loss} Leave anyway?"), leave)
-        else:
+        elif self.is_active:
             self.dismiss()
 
     def say(self, text: str, *, error: bool = False) -> None:

@@ -1,6 +1,6 @@
 """Small windows that ask one thing, and the help."""
 
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -9,6 +9,8 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Markdown, Static
 
 from metafuse.tui.text import plain
+
+T = TypeVar("T")
 
 _HELP = """\
 ## What this is
@@ -37,9 +39,15 @@ The mouse works too: click a key in the footer, a tab, or a column's heading.
 """
 
 
-class Help(ModalScreen[None]):
+class Dialog(ModalScreen[T]):
+    def action_close(self, answer: T | None = None) -> None:
+        if self.is_active:  # a second key in the same burst would close the page beneath
+            self.dismiss(answer)
+
+
+class Help(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,question_mark,f1", "dismiss", "Close"),
+        Binding("escape,question_mark,f1", "close", "Close"),
         Binding("q", "app.quit", "Quit"),
     ]
 
@@ -49,10 +57,10 @@ class Help(ModalScreen[None]):
             yield Markdown(_HELP)
 
 
-class Confirm(ModalScreen[bool]):
+class Confirm(Dialog[bool]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "dismiss(True)", "Yes"),
-        Binding("n,escape", "dismiss(False)", "No"),
+        Binding("y", "close(True)", "Yes"),
+        Binding("n,escape", "close(False)", "No"),
     ]
 
     def __init__(self, question: str) -> None:
@@ -67,11 +75,11 @@ class Confirm(ModalScreen[bool]):
                 yield Button("No (n)", id="no", compact=True)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
-        self.dismiss(event.button.id == "yes")
+        self.action_close(event.button.id == "yes")
 
 
-class Ask(ModalScreen[str | None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)", "Cancel")]
+class Ask(Dialog[str]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close(None)", "Cancel")]
 
     def __init__(self, question: str, suggestion: str = "") -> None:
         super().__init__()
@@ -86,7 +94,7 @@ class Ask(ModalScreen[str | None]):
                 yield Button("Cancel (esc)", id="cancel", compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.dismiss(event.value.strip() or None)
+        self.action_close(event.value.strip())
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
-        self.dismiss((event.button.id == "ok" and self.query_one(Input).value.strip()) or None)
+        self.action_close(self.query_one(Input).value.strip() if event.button.id == "ok" else None)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
+import attrs
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -21,7 +22,7 @@ from metafuse.study.scenario import Protocol, Scenario
 from metafuse.study.study import Study
 from metafuse.study.subjects import subject_class
 from metafuse.tui.base import BACK, Page
-from metafuse.tui.dialogs import Ask
+from metafuse.tui.dialogs import Ask, Confirm
 from metafuse.tui.forms import ComponentFields, Field
 from metafuse.tui.live import Live
 from metafuse.tui.text import plain
@@ -38,8 +39,6 @@ class Editor(Page):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+r", "run", "Run", tooltip="Run the scenario as it stands here"),
         Binding("ctrl+s", "save", "Save", tooltip="Save the scenario, keeping its comments"),
-        Binding("a", "add", "Add method", tooltip="Add a method"),
-        Binding("x", "remove", "Remove", tooltip="Remove this method"),
         *BACK,
     ]
 
@@ -50,7 +49,7 @@ class Editor(Page):
 
     def body(self) -> ComposeResult:
         with Horizontal():
-            yield OptionList(id="entries")
+            yield _Methods(id="entries")
             yield VerticalScroll(id="form", can_focus=False)
             yield VerticalScroll(Static(), id="source", classes="panel", can_focus=False)
         yield Static(id="hint")
@@ -59,6 +58,7 @@ class Editor(Page):
             yield Button("Run", "primary", action="screen.run", compact=True)
             yield Button("Save", action="screen.save", compact=True)
             yield Button("Add a method", action="screen.add", compact=True)
+            yield Button("Remove it", action="screen.remove", compact=True)
 
     def on_mount(self) -> None:
         self._list_methods(1)
@@ -69,10 +69,7 @@ class Editor(Page):
     async def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         form = self.query_one("#form")
         await form.remove_children()
-        try:
-            await form.mount_all(list(self._fields()))
-        except InputError as error:
-            self.say(str(error), error=True)
+        await form.mount_all(list(self._fields()))
 
     def on_option_list_option_selected(self) -> None:
         self.focus_next()
@@ -132,9 +129,13 @@ class Editor(Page):
         self.app.push_screen(Ask("What is the new method called?"), lambda name: add(name) if name else None)
 
     def action_remove(self) -> None:
-        if self._method is not None:
-            self._draft.set("methods", self._method, value=None)
-            self._list_methods(1)
+        def remove(sure: bool | None) -> None:
+            if sure and method is not None:
+                self._draft.set("methods", method, value=None)
+                self._list_methods(1)
+
+        if (method := self._method) is not None:
+            self.app.push_screen(Confirm(f"Remove the method {method}?"), remove)
 
     @property
     def _method(self) -> str | None:
@@ -167,6 +168,8 @@ class Editor(Page):
 
     def _field(self, parameter: Parameter, *table: str) -> Field:
         path = (*table, parameter.name)
+        if len(table) > 1 and (inherited := self._draft.get("defaults", parameter.name)) is not None:
+            parameter = attrs.evolve(parameter, default=inherited)
         return Field(parameter, self._draft.get(*path), functools.partial(self._store, path))
 
     def _store(self, path: tuple[str, ...], value: Any) -> None:
@@ -174,3 +177,12 @@ class Editor(Page):
             self._draft.set(*path, value=value)
         except InputError as error:
             self.say(str(error), error=True)
+
+
+class _Methods(OptionList):
+    """These keys belong to the list, so that typing in the form cannot set them off."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("a", "screen.add", "Add method"),
+        Binding("x", "screen.remove", "Remove"),
+    ]

@@ -1,5 +1,6 @@
 """Home: scenarios, earlier results and plugins, each beside a preview."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -50,6 +51,7 @@ class Home(Page):
         self._registry, self._data, self._jobs = registry, data, jobs
         self._named = self._chosen = scenario
         self._tab, self._entries = "scenarios", list[Entry]()
+        self._draft: Draft | None = None
 
     def body(self) -> ComposeResult:
         tabs = Tabs(*(Tab(f"{key} {name.title()}", id=name) for key, name in enumerate(self._lists, 1)))
@@ -68,6 +70,8 @@ class Home(Page):
         self._refill()
 
     def on_screen_resume(self) -> None:
+        if self._draft:  # a shipped scenario may have been saved as a copy
+            self._chosen, self._draft = self._draft.source, None
         self._refill()
 
     def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
@@ -100,13 +104,18 @@ class Home(Page):
             self._push(lambda: Runner(self._study(path), jobs=self._jobs), lambda runner: Live(runner, self._jobs))
 
     def action_edit(self) -> None:
+        def editor(draft: Draft) -> Page:
+            self._draft = draft
+            return Editor(draft, self._registry, self._data, self._jobs)
+
         if path := self._selected:
-            self._push(lambda: Draft(path), lambda draft: Editor(draft, self._registry, self._data, self._jobs))
+            self._push(lambda: Draft(path), editor)
 
     def action_new(self) -> None:
         def created(choice: tuple[Path, bool] | None) -> None:
             if choice:
-                self._chosen, self._tab, self._data = choice[0], "scenarios", None
+                self._named = self._chosen = choice[0]
+                self._tab, self._data = "scenarios", None
                 self.action_show("scenarios")
                 self._refill()
                 if choice[1]:
@@ -116,10 +125,11 @@ class Home(Page):
 
     def action_data(self) -> None:
         def chosen(folder: str | None) -> None:
-            self._data = Path(folder) if folder else None
-            self._refill()
+            if folder is not None:
+                self._data = Path(os.path.expanduser(folder)) if folder else None  # noqa: PTH111, as pathlib may raise
+                self._refill()
 
-        question = "Which folder do the scenarios' data paths start from? Cancel for each scenario's own."
+        question = "Which folder do the scenarios' data paths start from? Leave it empty for each scenario's own."
         self.app.push_screen(Ask(question, str(self._data or "")), chosen)
 
     @property

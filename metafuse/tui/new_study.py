@@ -157,6 +157,8 @@ class NewStudy(Page):
         methods = {name: table for name, (table, _) in self._offered.items() if name in ticked}
         path = Path(self.query_one("#name", Input).value.strip().removesuffix(".toml") + ".toml")
         try:
+            if path.name.startswith("."):
+                raise InputError("Give the scenario a name.")
             if not methods:
                 raise InputError("Tick at least one method.")
             write_starter(

@@ -1,5 +1,6 @@
 """Charts in the terminal. Every series has a letter as well as a colour."""
 
+import re
 import string
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from textual.app import App, ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Static
-from textual_plot import HiResMode, PlotWidget
+from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
 from metafuse.study.charts import Chart
 from metafuse.tui.text import plain
@@ -21,6 +22,18 @@ def look(app: App[object], index: int) -> tuple[str, str]:
     """The letter and the colour of the method at this place."""
     colours = _ON_DARK if app.current_theme.dark else _ON_LIGHT
     return string.ascii_letters[index % 52], colours[index % len(colours)]
+
+
+class _Categories(NumericAxisFormatter):
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+
+    def get_ticks(self, min_: float, max_: float, max_ticks: int = 8) -> list[float]:
+        return list(map(float, range(len(self._names))))
+
+    def get_labels_for_ticks(self, ticks: Sequence[float]) -> list[str]:
+        # The plot reads its labels as markup.
+        return [re.sub(r"[^\w .+-]", "", self._names[int(tick)])[:12] for tick in ticks]
 
 
 class ChartView(Vertical):
@@ -68,7 +81,8 @@ class ChartView(Vertical):
         ]:
             margin = 0.04 * (np.ptp(values) or abs(values[0]) or 1)
             limit(float(values.min() - margin), float(values.max() + margin))
-        places = "".join(f", {index} = {name}" for index, name in enumerate(chart.categories))
+        if chart.categories:
+            plot.set_x_formatter(_Categories(chart.categories))
         self.border_title = plain(chart.title)
-        self.border_subtitle = plain(f"{'log10 of ' * chart.logarithmic}{chart.y_label} by {chart.x_label}{places}")
+        self.border_subtitle = plain(f"{'log10 of ' * chart.logarithmic}{chart.y_label} by {chart.x_label}")
         self.query_one(".legend", Static).update(Content("  ").join(legend))

@@ -30,7 +30,7 @@ class ResultsPage(Page):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("s", "sort", "Sort", tooltip="Sort the table by the next column"),
         Binding("v", "view", "View", tooltip="Show the next panel"),
-        Binding("z", "zoom", "Zoom", tooltip="Hide or show the table, to give the panels room"),
+        Binding("z", "zoom", "Zoom", tooltip="Shrink the table, to give the panels room"),
         Binding("w", "write", "Reports", tooltip="Write the HTML, Markdown, LaTeX, CSV and JUnit reports"),
         Binding("m", "export", "Model", tooltip="Save the selected method's model or fused run"),
         *BACK,
@@ -88,10 +88,15 @@ class ResultsPage(Page):
 
     def on_resize(self) -> None:
         self.call_after_refresh(self._describe)
+        self.call_after_refresh(self.refresh_bindings)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "view" or not self.has_class("-wide")
 
     def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
         for name in self._panels:
             self.query_one(f"#{name}").set_class(event.tab.id != f"to-{name}", "-behind")
+        self.set_class(isinstance(self.query_one(f"#{str(event.tab.id).removeprefix('to-')}"), ChartView), "-charting")
         self.call_after_refresh(self._describe)
 
     def on_data_table_row_highlighted(self) -> None:
@@ -110,7 +115,6 @@ class ResultsPage(Page):
 
     def action_zoom(self) -> None:
         self.toggle_class("-zoomed")
-        self.set_focus(None if self.has_class("-zoomed") else self.query_one(DataTable))
         self.call_after_refresh(self._describe)
 
     def action_write(self) -> None:
@@ -195,7 +199,8 @@ class ResultsPage(Page):
         table.move_cursor(row=self._order.index(selected))
 
     def _describe(self) -> None:
-        results, row = self._results, self._row
+        results, row, table = self._results, self._row, self.query_one(DataTable)
+        table.move_cursor(row=table.cursor_row)  # brings it back into view after a resize
         texts = {
             "weights": lambda width: details.weights(row, width),
             "topics": lambda width: details.topics(results, row, width),
