@@ -9,6 +9,10 @@ from .errors import InputError as InputError
 from .errors import InputWarning as InputWarning
 from .errors import MetafuseError as MetafuseError
 from .errors import PluginError as PluginError
+from .fairness.base import Policy as Policy
+from .fairness.queries import Queries as Queries
+from .fairness.workflow import fair_evaluate as fair_evaluate
+from .fairness.workflow import fair_rank as fair_rank
 from .fusion.base import Fusion as Fusion
 from .fusion.base import Normalizer as Normalizer
 from .fusion.base import Ranking as Ranking

@@ -143,6 +143,15 @@ def as_typed(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(_plain(value), ensure_ascii=False, default=str)
 
 
+def as_call(spec: Mapping[str, Any]) -> str:
+    """The inverse of `parse_call`, with numbers rounded for reading."""
+    values = {key: value for key, value in spec.items() if key != "name" and value is not None}
+    inside = ", ".join(
+        f"{key}={f'{value:.3g}' if isinstance(value, float) else as_typed(value)}" for key, value in values.items()
+    )
+    return f"{spec['name']}({inside})" if inside else str(spec["name"])
+
+
 def parse_call(text: str) -> tuple[str, dict[str, Any]]:
     """Split `name(key=value, ...)`, the way to give a component its parameters in one word."""
     match = _CALL.fullmatch(text)

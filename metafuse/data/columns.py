@@ -9,13 +9,13 @@ from metafuse.data.entries import SWAPPED, Role
 from metafuse.errors import InputError, quoted, some
 
 # In order of preference: PyTerrier frames hold `qid` beside `query`, and `docno` beside an internal `docid`.
-_TOPIC = "qid queryid topicid questionid qno queryno topicno topicnumber querynumber topic query"
-_DOCUMENT = "docno docid documentid corpusid passageid pid did documentno docnumber document doc passage"
-_SCORE = "score sim similarity rsv relevancescore retrievalscore"
+TOPIC_NAMES = "qid queryid topicid questionid qno queryno topicno topicnumber querynumber topic query"
+DOCUMENT_NAMES = "docno docid documentid corpusid passageid pid did documentno docnumber document doc passage"
+_SCORE = "score sim similarity rsv relevancescore retrievalscore probability estimate"
 _LABEL = "relevance label rel grade judgment judgement relevancelabel relevancegrade qrel relevant rating"
 _DISTANCE = "distance dist"
 _RANK = "rank position ranking pos"
-_KNOWN = set(" ".join([_TOPIC, _DOCUMENT, _SCORE, _DISTANCE, _LABEL, _RANK]).split())
+_KNOWN = set(" ".join([TOPIC_NAMES, DOCUMENT_NAMES, _SCORE, _DISTANCE, _LABEL, _RANK]).split())
 
 
 @attrs.frozen
@@ -32,14 +32,16 @@ class Columns:
 def is_header(cells: Iterable[object]) -> bool:
     """Whether both ids are named, or one of them and some other known column."""
     names = _plain(cells)
-    ids = sum(_find(names, known) is not None for known in (_TOPIC, _DOCUMENT))
+    ids = sum(_find(names, known) is not None for known in (TOPIC_NAMES, DOCUMENT_NAMES))
     return ids == 2 or (ids == 1 and len(names) > 2 and len(_KNOWN.intersection(names)) > 1)
 
 
 def find_columns(header: Iterable[object], *, qrels: bool, distances: bool) -> Columns:
     written = [str(name) for name in header]
     names = _plain(written)
-    topic, document, score, label, rank = (_find(names, known) for known in (_TOPIC, _DOCUMENT, _SCORE, _LABEL, _RANK))
+    topic, document, score, label, rank = (
+        _find(names, known) for known in (TOPIC_NAMES, DOCUMENT_NAMES, _SCORE, _LABEL, _RANK)
+    )
     if score is None and not qrels and (distances or rank is None):
         score = _find(names, _DISTANCE)
         if score is not None and not distances:
@@ -58,6 +60,11 @@ def find_columns(header: Iterable[object], *, qrels: bool, distances: bool) -> C
         if names.count(names[index]) > 1:
             raise InputError(f"more than one column is called {quoted(written[index])}")
     return Columns(topic, document, value, role, rank if role == "score" else None)
+
+
+def find_column(header: Iterable[object], known: str) -> int | None:
+    """The place of the first of the `known` names, which are in lower case with spaces between."""
+    return _find(_plain(header), known)
 
 
 def _plain(header: Iterable[object]) -> list[str]:

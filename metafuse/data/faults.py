@@ -52,6 +52,12 @@ class Faults:
             self._dropped[checks[index].cause] += count
         return rows.filter(cause.is_null())
 
+    def reject(self, line: int, cause: str, explanation: str) -> None:
+        """One bad line, for readers that go line by line."""
+        if not self._skipping:
+            raise self.refusal(line, f"{explanation}. {SKIP_ADVICE}") from None
+        self._dropped[cause] += 1
+
     def refusal(self, line: int | None, cause: str) -> InputError:
         place = f", {self.unit} {line}" if self.unit and line else ""
         return InputError(f"{self.label}{place}: {cause}")

@@ -58,6 +58,8 @@ def _checked(
         if all(point[key] != value for point in points):
             swept = dict.fromkeys(as_typed(point[key]) for point in points)
             raise ParameterError(f"where.{key}", f"{quoted(value)} is not swept. Accepted: {some(swept, 20)}")
+    if subject.kind == "fairness" and expected.on == "training" and measure not in ("difference", "utility"):
+        raise ParameterError("on", "only difference and utility have training figures")
     if not subject.holds_out and expected.on != "training":
         raise ParameterError("on", 'this study holds nothing out; give it folds, or say on = "training"')
     return attrs.evolve(expected, measure=measure, where=where, on=expected.on or "held_out")

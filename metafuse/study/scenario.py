@@ -5,6 +5,7 @@ from typing import Any, Literal
 import attrs
 
 from metafuse.data.simulator import Simulation
+from metafuse.fairness.simulator import FairSimulation
 from metafuse.parameters import REQUIRED, ParameterError, param
 
 
@@ -38,6 +39,30 @@ class Data:
     distances: tuple[str, ...] = param((), "Names of the runs in which a lower score is the better one")
     on_bad_line: Literal["error", "skip"] = param("error", "Refuse a file with a bad line, or drop such lines")
     simulate: Simulation | None = param(None, "Simulate the qrels and runs instead")
+
+
+@attrs.frozen(kw_only=True)
+class GroupFile:
+    path: str | Location | None = param(None, "The labels; without any, each document is its own group")
+    column: str | None = param(None, "The column of labels, if the file is a table with a header")
+    unit: Literal["document", "author"] = param("document", "As published, or a share for each author")
+
+
+@attrs.frozen(kw_only=True)
+class Fairness:
+    sample: str | Location | None = param(None, "The judged queries that are answered and scored")
+    sequence: str | Location | None = param(None, "Their impressions")
+    train: str | Location | None = param(None, "The judged queries to learn from")
+    papers: str | Location | None = param(None, "Titles, years and citations")
+    paper_authors: str | Location | None = param(None, "Each document's authors")
+    features: str | Location | None = param(None, "A table of outside scores")
+    estimates: str | Location | None = param(None, "A run that estimates relevance")
+    groups: dict[str, GroupFile] = param(attrs.Factory(dict), "Group definitions by name; the first is the main one")
+    task: Literal["rerank", "retrieval"] = param("rerank", "Order the given candidates, or search the corpus")
+    patience: float = param(0.5, "A user's chance of going on to the next document", ge=0, le=1)
+    stop: float = param(0.5, "A user's chance of stopping at a relevant one", ge=0, le=1)
+    published: dict[str, float] = param(attrs.Factory(dict), "Others' differences, to show beside ours")
+    simulate: FairSimulation | None = param(None, "Simulate the files instead")
 
 
 @attrs.frozen(kw_only=True)
@@ -102,6 +127,7 @@ class Scenario:
     baseline: str | None = param(None, "The method that the others are tested against; the first if unset")
     best_member: bool = param(True, "Add a row for the single run that does best on the training topics")
     data: Data = param(attrs.Factory(Data), "The runs and judgments")
+    fairness: Fairness | None = param(None, "In place of data: the files of a study of fair exposure")
     protocol: Protocol = param(attrs.Factory(Protocol), "How topics and runs are divided and repeated")
     defaults: dict[str, Any] = param(attrs.Factory(dict), "Keys that every method gets unless it has its own")
     methods: dict[str, dict[str, Any]] = param(REQUIRED, "The methods that are compared, by name")
@@ -111,6 +137,17 @@ class Scenario:
     def __attrs_post_init__(self) -> None:
         if not self.methods:
             raise ParameterError("methods", "is empty; add a table such as [methods.CombSUM]")
+
+    def refuse_keys_of_fusion(self, table: str) -> None:
+        """For a study of another kind, in which they would have no effect."""
+        plain: Any
+        for name, plain in [
+            ("data", Data(on_bad_line=self.data.on_bad_line)),
+            ("protocol", Protocol(seeds=self.protocol.seeds)),
+        ]:
+            for key, value in attrs.asdict(plain, recurse=False).items():
+                if getattr(getattr(self, name), key) != value:
+                    raise ParameterError(f"{name}.{key}", f"has no meaning beside [{table}]; remove it")
 
     @property
     def seeds(self) -> tuple[int, ...] | range:

@@ -8,6 +8,10 @@ from metafuse.parameters import as_typed
 from metafuse.study.results import Results, Row
 
 MISSING = "n/a"
+_ABOUT_TRAINING = {
+    "fusion": "Training figures come from the topics that were learned from, and flatter.",
+    "fairness": "Training figures are on other queries; with groups hidden, the difference there is a stand-in.",
+}
 
 
 @attrs.frozen
@@ -139,7 +143,7 @@ def _legend(results: Results, brief: bool) -> list[str]:
         lines += [
             f"Gain: in {results.measures[0]}, over {results.baseline}.{record}",
             f"p: paired t-test over topics, Holm-corrected; † marks p < {ALPHA}, a gain or loss unlikely to be chance.",
-            "Training figures come from the topics that were learned from, and flatter.",
+            _ABOUT_TRAINING[results.kind],
         ]
     return lines
 

@@ -1,0 +1,141 @@
+"""`metafuse fair eval` and `metafuse fair rank`."""
+
+from typing import Any
+
+import click
+
+from metafuse.cli import options
+
+_task = click.option(
+    "--task",
+    type=click.Choice(["rerank", "retrieval"]),
+    default="rerank",
+    show_default=True,
+    help="Order the given candidates, or find 100 documents in the corpus.",
+)
+_column = click.option(
+    "--group-column", metavar="NAME", help="The column of labels, where --groups is a table with a header."
+)
+_patience = click.option(
+    "--patience", type=float, default=0.5, show_default=True, help="A user's chance of going on to the next document."
+)
+_stop = click.option(
+    "--stop", type=float, default=0.5, show_default=True, help="A user's chance of stopping at a relevant one."
+)
+
+_MEANINGS = {
+    "difference": "squared distance from the target exposure; lower is fairer",
+    "delta": "the mean of its root",
+    "disparity": "sum of squared exposures; lower is more even",
+    "relevance": "exposure times target; higher is better",
+    "utility": "chance that a user is satisfied; higher is better",
+}
+
+
+@click.group()
+def fair() -> None:
+    """Measure and produce rankings with fair exposure (TREC 2020 Fair Ranking)."""
+
+
+@fair.command("eval")
+@click.argument("run")
+@click.option("--sample", required=True, metavar="FILE", help="The judged queries: the track's JSON Lines, or qrels.")
+@click.option("--groups", metavar="FILE", help="Labels of documents or authors; `none` makes each document a group.")
+@_column
+@_task
+@click.option("--sequence", metavar="FILE", help="Check that the run is a valid answer to this sequence.")
+@click.option(
+    "--unit",
+    type=click.Choice(["document", "author"]),
+    default="document",
+    show_default=True,
+    help="Documents, as published; or a share for each author, as in the track's text.",
+)
+@click.option("--paper-authors", metavar="FILE", help="Each document's authors, for labels of authors.")
+@_patience
+@_stop
+@click.option("--binary", is_flag=True, help="Count every positive grade as 1.")
+@click.option("--per-query", is_flag=True, help="Show every query's figures too.")
+@options.as_json
+@options.on_bad_line
+def evaluate(run: str, as_json: bool, per_query: bool, **given: Any) -> None:
+    """Measure the expected exposure of a run.
+
+    RUN is the track's JSON Lines, its converted TREC-style form, or any ordinary run.
+    """
+    from metafuse.cli.display import print_json, print_table, print_text
+    from metafuse.errors import counted
+    from metafuse.fairness.workflow import EACH_DOCUMENT, fair_evaluate
+
+    result = fair_evaluate(run, **given)
+    # Without groups there is one for each document, which would be pages of output.
+    groups = result.by_group if given["groups"] not in (None, EACH_DOCUMENT) else {}
+    if as_json:
+        content = {**result.means, "queries": len(result.queries), "unit": given["unit"], "groups": groups}
+        print_json(content | ({"per_query": result.by_query} if per_query else {}))
+        return
+    if per_query:
+        print_table(
+            ["Query", *_MEANINGS],
+            ([query, *(f"{value:.6f}" for value in each.values())] for query, each in result.by_query.items()),
+        )
+    named = {
+        "document": "by document: `difference` is the published figure",
+        "author": "by author: `delta` is the track text's figure",
+    }
+    print_text(f"Means over {counted(len(result.queries), 'query', 'queries')}, {named[given['unit']]}", "bold")
+    print_table(
+        ["Figure", "Meaning", "Value"],
+        ([name, _MEANINGS[name], f"{value:.6f}"] for name, value in result.means.items()),
+        labels=2,
+    )
+    if groups:
+        rows = ([name, *(f"{value:.4f}" for value in each.values())] for name, each in groups.items())
+        print_table(["Group", "Exposure", "Target", "Part of the difference"], rows)
+
+
+@fair.command(cls=options.WithComponents, kinds=["policy", "optimizer"])
+@click.option("--sample", required=True, metavar="FILE", help="The queries to answer. Their labels are never used.")
+@click.option(
+    "--sequence", required=True, metavar="FILE", help="The impressions: `sequence.position,qid` on each line."
+)
+@click.option("--train", required=True, metavar="FILE", help="Judged queries to learn from.")
+@click.option("--papers", required=True, metavar="FILE", help="Titles, years and citations.")
+@click.option("--paper-authors", required=True, metavar="FILE", help="Each document's authors.")
+@click.option("--features", metavar="FILE", help="A table of outside scores for pairs of query and document.")
+@click.option("--estimates", metavar="FILE", help="A run, such as a fused one, that estimates relevance.")
+@click.option("--groups", metavar="FILE", help="Show the groups to the policy. The track hid them.")
+@_column
+@click.option(
+    "--policy", metavar="NAME", help="The policy.  [default: balance, or with groups group-controller; tuned]"
+)
+@click.option("--optimizer", metavar="NAME", help="Tune the policy and the signal weights with this optimizer.")
+@click.option(
+    "--evaluations",
+    type=click.IntRange(1),
+    default=40,
+    show_default=True,
+    metavar="N",
+    help="Settings that tuning may try.",
+)
+@click.option("--utility-weight", type=float, metavar="X", help="Tuning minimises difference less X times utility.")
+@_task
+@_patience
+@_stop
+@click.option("-o", "--output", required=True, metavar="RUN.jsonl", help="Where the run goes.")
+@options.seed
+@options.on_bad_line
+@options.plugin
+def rank(output: str, plugins: tuple[str, ...], **given: Any) -> None:
+    """Answer a sequence of queries so that exposure follows relevance."""
+    from metafuse.data.atomic import check_output
+    from metafuse.fairness.workflow import fair_rank
+    from metafuse.parameters import as_call
+
+    files = ("sample", "sequence", "train", "papers", "paper_authors", "features", "estimates", "groups")
+    check_output(output, [*plugins, *filter(None, map(given.get, files))])
+    run = fair_rank(registry=options.registry_for(plugins), **given)
+    run.save(output)
+    about: dict[str, Any] = run.about
+    weights = ", ".join(f"{name} {weight:.2f}" for name, weight in about["signal_weights"].items())
+    click.echo(f"Wrote {len(run):,} rankings by {as_call(about['policy'])}, with signal weights {weights}.", err=True)

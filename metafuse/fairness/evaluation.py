@@ -1,0 +1,125 @@
+"""Expected exposure: how far the exposure that a run gives lies from the exposure that is owed."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Floats
+from metafuse.errors import InputError, counted, quoted, some, unknown
+from metafuse.fairness.exposure import Cascade
+from metafuse.fairness.groups import Groups
+from metafuse.fairness.runs import NOTHING, FairRun, Rankings
+from metafuse.fairness.samples import Sample
+
+Task: TypeAlias = Literal["rerank", "retrieval"]
+
+FIGURES = ("difference", "delta", "disparity", "relevance", "utility")
+
+
+@attrs.frozen
+class QueryExposure:
+    exposure: dict[str, float]
+    """For each group, its mean exposure over the query's rankings."""
+    target: dict[str, float]
+    figures: dict[str, float]
+
+
+@attrs.frozen
+class FairEvaluation:
+    queries: dict[str, QueryExposure]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def means(self) -> dict[str, float]:
+        return {name: float(np.mean(self.values(name))) for name in FIGURES}
+
+    def values(self, name: str) -> list[float]:
+        return [each.figures[name] for each in self.queries.values()]
+
+    @property
+    def by_query(self) -> dict[str, dict[str, float]]:
+        return {query: each.figures for query, each in self.queries.items()}
+
+    @property
+    def by_group(self) -> dict[str, dict[str, float]]:
+        """Each group's mean exposure and target, and its part of the mean difference."""
+        sums: dict[str, Floats] = {}
+        for each in self.queries.values():
+            for group, given in each.exposure.items():
+                owed = each.target[group]
+                sums[group] = sums.get(group, 0) + np.array([given, owed, (given - owed) ** 2])
+        names = ("exposure", "target", "difference")
+        return {
+            group: dict(zip(names, (sums[group] / len(self.queries)).tolist(), strict=True)) for group in sorted(sums)
+        }
+
+
+def check_task(task: str) -> None:
+    if task not in ("rerank", "retrieval"):
+        raise InputError(unknown("task", task, ["rerank", "retrieval"]))
+
+
+def evaluate_exposure(
+    run: FairRun,
+    sample: Sample,
+    groups: Groups | None,
+    task: Task,
+    cascade: Cascade,
+    *,
+    binary: bool = False,
+    own_labels: bool = False,
+) -> FairEvaluation:
+    """Without groups, each document is its own. A query that the run leaves out gets no exposure at all."""
+    queries, unjudged = {}, 0
+    for name in sorted(sample.queries):
+        listed = sample.queries[name].grades
+        grades = {
+            document: min(grade, 1) if binary else grade for document, grade in listed.items() if grade is not None
+        }
+        unjudged += len(listed) - len(grades)
+        if task == "retrieval":
+            grades = {document: grade for document, grade in grades.items() if grade > 0}
+        if grades:
+            groups = Groups.of_labels(sample.queries[name].labels) if own_labels else groups
+            queries[name] = _query_exposure(run.queries.get(name), grades, groups, cascade)
+    if not queries:
+        raise InputError(f"{sample.label}: no query has a relevant document")
+    notes = (
+        [f"{sample.label}: {counted(unjudged, 'candidate')} with a null label, taken as unjudged"] if unjudged else []
+    )
+    if missing := [quoted(name) for name in queries if name not in run.queries]:
+        notes.append(
+            f"{run.label}: {len(missing):,} of {counted(len(queries), 'query', 'queries')} unanswered, "
+            f"scored as no exposure ({some(missing)})"
+        )
+    return FairEvaluation(queries, tuple(notes))
+
+
+def _query_exposure(
+    rankings: Rankings | None, grades: Mapping[str, int], groups: Groups | None, cascade: Cascade
+) -> QueryExposure:
+    given = _document_exposure(rankings, grades, cascade) if rankings else {}
+    owed = dict(zip(grades, cascade.target(np.array(list(grades.values()))).tolist(), strict=True))
+    exposure, target = dict[str, float](), dict[str, float]()
+    # A document outside the judged set uses up a rank but belongs to no group, not even the unlabelled one.
+    for document in owed if groups else owed | given:
+        for group, share in (groups.of(document) if groups else {document: 1.0}).items():
+            exposure[group] = exposure.get(group, 0) + share * given.get(document, 0)
+            target[group] = target.get(group, 0) + share * owed.get(document, 0)
+    e, t = np.array(list(exposure.values())), np.array(list(target.values()))
+    difference = float(np.square(e - t).sum())
+    utility = cascade.stop * sum(value for document, value in given.items() if grades.get(document, 0) > 0)
+    return QueryExposure(
+        exposure,
+        target,
+        dict(zip(FIGURES, [difference, difference**0.5, float(e @ e), float(e @ t), utility], strict=True)),
+    )
+
+
+def _document_exposure(rankings: Rankings, grades: Mapping[str, int], cascade: Cascade) -> dict[str, float]:
+    relevant = np.array([*(grades.get(document, 0) > 0 for document in rankings.documents), False], float)
+    filled = rankings.rows != NOTHING
+    sums = np.bincount(rankings.rows[filled], cascade.along(relevant[rankings.rows])[filled], len(rankings.documents))
+    return dict(zip(rankings.documents, (sums / len(rankings.rows)).tolist(), strict=True))

@@ -1,0 +1,167 @@
+"""Fitting a method on the training queries, and answering a sequence with it."""
+
+import functools
+import statistics
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Floats
+from metafuse.errors import InputError, counted, unknown
+from metafuse.fairness import estimates
+from metafuse.fairness.base import Policy, play
+from metafuse.fairness.exposure import Cascade
+from metafuse.fairness.groups import Groups
+from metafuse.fairness.knowledge import Knowledge
+from metafuse.fairness.method import FairMethod
+from metafuse.fairness.queries import Queries, by_size, padded
+from metafuse.fairness.relevance import RelevanceModel, held_out_terms, probabilities
+from metafuse.fairness.runs import FairRun, Rankings
+from metafuse.fairness.samples import Impression, Query, Sample
+from metafuse.fairness.signals import Evidence, Family, gather
+from metafuse.fairness.tuning import Rehearsal, Setting, rehearse, tune
+from metafuse.registry import Registry
+from metafuse.search.loop import SearchResult
+
+_MOST_REHEARSED, _REHEARSED_IF_HORIZON_FREE = 300, 50
+
+
+@attrs.frozen(eq=False)
+class Fitted:
+    model: RelevanceModel
+    setting: Setting
+    training: dict[str, float]
+    """The difference and utility on the training queries. With groups hidden, the difference is a stand-in."""
+    search: SearchResult | None
+
+
+@attrs.frozen(eq=False, slots=False)
+class Ranker:
+    knowledge: Knowledge
+    method: FairMethod
+    """Resolved."""
+    groups: Groups | None
+    """None if they are hidden."""
+    retrieval: bool
+    cascade: Cascade
+    seed: int
+
+    def fit(
+        self, sequence: Sequence[Impression], registry: Registry, progress: Callable[[int, float], None] | None = None
+    ) -> Fitted:
+        """Of the sequence it uses only how often a query is typically asked."""
+        known = self.knowledge.training
+        judged = [query for query in known.queries.values() if any(each is not None for each in query.grades.values())]
+        evidence = self._evidence(
+            [attrs.evolve(q, grades={d: g for d, g in q.grades.items() if g is not None}) for q in judged]
+        )
+        if not evidence.relevant.any():
+            raise InputError(
+                f"{known.label}: no candidate of a training query is relevant, so there is nothing to learn from"
+            )
+        terms = np.split(held_out_terms(evidence, self._families), evidence.bounds[1:-1])
+        rehearsals = [
+            Rehearsal.of(
+                self._queries(
+                    [evidence.documents[i] for i in batch], [terms[i][:, 0] for i in batch], [str(i) for i in batch]
+                ),
+                [terms[i] for i in batch],
+                [evidence.queries[i] for i in batch],
+            )
+            for batch in by_size(list(map(len, terms)))
+        ]
+        policy: Policy = self.method.policy
+        typical = statistics.median_high(map(len, _by_row(sequence).values()))
+        impressions = min(typical, _REHEARSED_IF_HORIZON_FREE if policy.horizon_free else _MOST_REHEARSED)
+        setting, search = Setting(policy, dict.fromkeys(self._families, 1.0)), None
+        if self.method.optimizer:
+            setting, search = tune(setting, rehearsals, impressions, self.method, self.seed, registry, progress)
+        return Fitted(
+            RelevanceModel.fit(evidence, self._families), setting, rehearse(setting, rehearsals, impressions), search
+        )
+
+    def answer(self, fitted: Fitted, sample: Sample, sequence: Sequence[Impression]) -> FairRun:
+        """Every query of every sequence is a row of its own, so no state crosses from one to another."""
+        asked = [sample.queries[name] for name in dict.fromkeys(each.query for each in sequence)]
+        if empty := [query.id for query in asked if not query.grades and not self.retrieval]:
+            raise InputError(f"{sample.label}: the query {empty[0]!r} has no candidates to re-rank")
+        evidence, place = self._evidence(asked), {query.id: index for index, query in enumerate(asked)}
+        relevance, notes = self._relevance(fitted, evidence)
+        rows = list(_by_row(sequence).items())
+        played: dict[str, list[tuple[list[int], Any]]] = {query.id: [] for query in asked}
+        for batch in by_size([len(relevance[place[query]]) for (_, query), _ in rows]):
+            members = [place[rows[row][0][1]] for row in batch]
+            queries = self._queries(
+                [evidence.documents[i] for i in members],
+                [relevance[i] for i in members],
+                [repr(rows[row][0]) for row in batch],
+            )
+            orders = np.stack(
+                list(play(fitted.setting.policy, queries, max(len(rows[row][1]) for row in batch))), axis=1
+            )
+            for row, member, order in zip(batch, members, orders, strict=True):
+                lines = rows[row][1]
+                played[asked[member].id].append((lines, order[: len(lines), : len(relevance[member])]))
+        answers = {}
+        for query, documents in zip(asked, evidence.documents, strict=True):
+            lines = [line for each, _ in played[query.id] for line in each]
+            matrix = np.vstack([order for _, order in played[query.id]])
+            answers[query.id] = Rankings(
+                documents, matrix, [sequence[line].position for line in lines], lines, query.numbered
+            )
+        return FairRun("the run", answers, notes)
+
+    @functools.cached_property
+    def _families(self) -> list[Family]:
+        """A table of features lists the candidates, so retrieval must not read it."""
+        run, known = self.knowledge.estimates, self.knowledge
+        offered: list[Family] = ["title", "metadata"]
+        offered += ["features"] if known.features is not None and not self.retrieval else []
+        covered = run is not None and 2 * len(run.spans.keys() & known.training.queries.keys()) >= len(
+            known.training.queries
+        )
+        offered += ["estimates"] if run and covered and not estimates.are_labels(run) else []
+        if lacking := [
+            each for each in self.method.signals or () if each not in offered and not (each == "estimates" and run)
+        ]:
+            raise InputError(f"signals: {lacking[0]!r} is not to be had here: {unknown('signal', lacking[0], offered)}")
+        return [each for each in offered if each in (self.method.signals or offered)] or offered
+
+    def _evidence(self, queries: Sequence[Query]) -> Evidence:
+        known = self.knowledge
+        run = known.estimates if "estimates" in (self.method.signals or ["estimates"]) else None
+        return gather(queries, known.index, known.features, run, retrieval=self.retrieval)
+
+    def _relevance(self, fitted: Fitted, evidence: Evidence) -> tuple[list[Floats], tuple[str, ...]]:
+        weights = np.array(list(fitted.setting.signal_weights.values()))
+        relevance = np.split(probabilities(fitted.model.terms(evidence), weights), evidence.bounds[1:-1])
+        notes = [
+            f"{family}: there is nothing for {share:.0%} of {counted(len(signals), 'candidate')}; check the ids"
+            for family, signals in evidence.signals.items()
+            if (share := np.isnan(signals).all(axis=1).mean()) > 0.5
+            and (family in self._families or family == "estimates")
+        ]
+        if self.knowledge.estimates and "estimates" in evidence.signals and "estimates" not in self._families:
+            relevance, note = estimates.as_probabilities(self.knowledge.estimates, evidence, relevance)
+            notes.append(note)
+        return relevance, tuple(notes)
+
+    def _queries(
+        self, documents: Sequence[Sequence[str]], relevance: Sequence[Floats], names: Sequence[str]
+    ) -> Queries:
+        membership = functools.partial(self.knowledge.membership, self.groups)
+        seeds = [[self.seed, zlib.crc32(name.encode())] for name in names]
+        return Queries(
+            documents, padded(relevance), self.cascade, self.retrieval, self.groups is not None, membership, seeds
+        )
+
+
+def _by_row(sequence: Sequence[Impression]) -> dict[tuple[str, str], list[int]]:
+    """For each sequence and query, the places of its impressions."""
+    rows: dict[tuple[str, str], list[int]] = {}
+    for line, impression in enumerate(sequence):
+        rows.setdefault((impression.sequence, impression.query), []).append(line)
+    return rows

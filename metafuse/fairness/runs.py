@@ -1,0 +1,181 @@
+"""Fair runs: many rankings for each query."""
+
+import contextlib
+import itertools
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Ints
+from metafuse.data.atomic import atomic_output
+from metafuse.data.faults import Faults, OnBadLine
+from metafuse.data.reading import load_run
+from metafuse.data.sources import STANDARD_INPUT, PathLike, Source
+from metafuse.errors import InputError, quoted
+from metafuse.fairness.lines import BadLine, filled_lines, identifier, is_json_lines, record, reject
+from metafuse.fairness.samples import Sample, unknown_query
+
+NOTHING = -1
+
+
+@attrs.frozen(eq=False)
+class Rankings:
+    """One query's rankings: a row for each, of places in `documents`, padded with NOTHING."""
+
+    documents: Sequence[str]
+    rows: Ints
+    positions: Sequence[str]
+    lines: Sequence[int]
+    numbered: bool = False
+
+
+@attrs.frozen(eq=False)
+class FairRun:
+    label: str
+    queries: dict[str, Rankings]
+    notes: tuple[str, ...] = ()
+    about: dict[str, Any] = attrs.Factory(dict)
+    """How it was made."""
+
+    def __len__(self) -> int:
+        return sum(len(each.rows) for each in self.queries.values())
+
+    def save(self, path: PathLike) -> None:
+        """Write the track's JSON Lines."""
+        with atomic_output(path) as file:
+            file.writelines(text.encode() for _, text in sorted(self._lines()))
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        for query, each in self.queries.items():
+            names, qid = (
+                np.array([*map(json.dumps, each.documents), ""], object),
+                query if each.numbered else json.dumps(query),
+            )
+            for line, position, ranking in zip(each.lines, each.positions, names[each.rows].tolist(), strict=True):
+                listed = ", ".join(filter(None, ranking))
+                yield line, f'{{"q_num": {json.dumps(position)}, "qid": {qid}, "ranking": [{listed}]}}\n'
+
+
+def read_fair_run(path: PathLike, sample: Sample, on_bad_line: OnBadLine = "error") -> FairRun:
+    """The track's JSON Lines, its converted run (`qid impression document rank score [tag]`), or any ordinary run."""
+    with Source(path) as file:
+        collector = _Collector(sample, Faults(file.label, on_bad_line))
+        if is_json_lines(file) and (b'"ranking"' in file.start or b'"qid"' in file.start):
+            _read_json_lines(file, collector)
+        elif _is_converted(file) or path == STANDARD_INPUT:
+            _read_converted(file, collector)
+        else:
+            run = load_run(path, None, on_bad_line, False)
+            collector.notes = run.notes
+            for topic, scores in run.to_dict().items():
+                collector.add(0 if topic in sample.queries else _line_of(topic, file.path), "", topic, list(scores))
+    return collector.finished()
+
+
+class _Collector:
+    def __init__(self, sample: Sample, faults: Faults) -> None:
+        self.faults, self._sample = faults, sample
+        self.notes: tuple[str, ...] = ()
+        self._numbers: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(itertools.count().__next__))
+        self._found: dict[str, list[tuple[list[int], str, int]]] = defaultdict(list)
+        self._positions: dict[str, int] = {}
+
+    def add(self, line: int, position: str, query: str, ranking: list[str]) -> None:
+        try:
+            if query not in self._sample.queries:
+                raise unknown_query(query, self._sample)
+            if position in self._positions:
+                raise BadLine(
+                    "repeated q_num",
+                    f"the q_num {quoted(position)} is repeated (first on line {self._positions[position]})",
+                )
+            numbers = list(map(self._numbers[query].__getitem__, ranking))
+            if len(set(numbers)) < len(numbers):
+                twice = next(each for place, each in enumerate(ranking) if each in ranking[:place])
+                raise BadLine(
+                    "repeated document",
+                    f"the document {quoted(twice)} is repeated in a ranking for the query {quoted(query)}",
+                )
+        except BadLine as error:
+            reject(self.faults, line, error)
+            return
+        self._found[query].append((numbers, position, line))
+        if position:
+            self._positions[position] = line
+
+    def finished(self) -> FairRun:
+        if not self._found:
+            raise self.faults.refusal(None, "empty: it holds no rankings for the sample's queries")
+        queries = {}
+        for query, found in self._found.items():
+            lists, positions, lines = zip(*found, strict=True)
+            width = max(1, *map(len, lists))
+            rows = np.array([each + [NOTHING] * (width - len(each)) for each in lists], np.int32)
+            queries[query] = Rankings(list(self._numbers[query]), rows, positions, lines)
+        return FairRun(self.faults.label, queries, (*self.notes, *self.faults.notes))
+
+
+def _read_json_lines(file: Source, collector: _Collector) -> None:
+    for number, text in filled_lines(file):
+        try:
+            content = record(text, "qid", "ranking")
+            ranking = content["ranking"]
+            if not isinstance(ranking, list):
+                raise BadLine("bad ranking", f"the ranking {quoted(ranking)} is not a list of document ids")
+            if set(map(type, ranking)) - {str}:
+                ranking = list(map(identifier, ranking))
+            collector.add(number, str(content.get("q_num", "")), identifier(content["qid"]), ranking)
+        except BadLine as error:
+            reject(collector.faults, number, error)
+
+
+def _is_converted(file: Source) -> bool:
+    """An ordinary run has Q0 in every line, a tag, and scores that order it. A converted one may lack each."""
+    rows = [
+        line.split()
+        for line in file.start.decode(errors="ignore").splitlines()[:-1] or [""]
+        if not line.startswith("#")
+    ]
+    rows = [row for row in rows if len(row) in (5, 6) and row[3].isdecimal()]
+    return bool(rows) and (len(rows[0]) == 5 or len({row[4] for row in rows}) == 1 or _has_impressions(file.path))
+
+
+def _line_of(query: str, path: str) -> int:
+    with contextlib.suppress(InputError), Source(path) as file:
+        return next(
+            (number for number, text in filled_lines(file) if re.split(r"[\s,;]", text, maxsplit=1)[0] == query), 0
+        )
+    return 0
+
+
+def _has_impressions(path: str) -> bool:
+    with Source(path) as file:
+        return any(text.split(None, 2)[1:2] not in (["Q0"], ["0"], []) for _, text in filled_lines(file))
+
+
+def _read_converted(file: Source, collector: _Collector) -> None:
+    ranked: dict[tuple[str, str], list[tuple[int, int, str]]] = defaultdict(list)
+    for number, text in filled_lines(file):
+        fields = text.split()
+        if len(fields) < 5 or not fields[3].isdecimal() or len(fields[3]) > 9:
+            reject(
+                collector.faults,
+                number,
+                BadLine("truncated line", f"{quoted(text)} is not `qid impression document rank score`"),
+            )
+        else:
+            ranked[fields[0], fields[1]].append((int(fields[3]), number, fields[2]))
+    for (query, impression), found in ranked.items():
+        found.sort()
+        start = min(1, found[0][0])
+        if wrong := [(line, rank, due) for due, (rank, line, _) in enumerate(found, start) if rank != due]:
+            line, rank, due = wrong[0]
+            cause = f"the ranking {quoted(impression)} of the query {quoted(query)} has rank {rank} where {due} is due"
+            reject(collector.faults, line, BadLine("gap in the ranks", cause))
+        else:
+            collector.add(found[0][1], "", query, [document for _, _, document in found])

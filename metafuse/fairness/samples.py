@@ -1,0 +1,155 @@
+"""Samples: queries with their candidates and, if judged, their grades. And the sequences that repeat them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+
+from metafuse.data.entries import MAX_LABEL
+from metafuse.data.faults import Faults, OnBadLine
+from metafuse.data.sources import PathLike, Source
+from metafuse.errors import quoted
+from metafuse.fairness.lines import BadLine, filled_lines, identifier, is_json_lines, record, reject
+
+
+@attrs.frozen
+class Query:
+    id: str
+    text: str
+    grades: dict[str, int | None]
+    """The candidates in the order given; None for one that is not judged."""
+    numbered: bool = False
+    """Whether the id was a JSON number, as it must be again in a run."""
+    labels: dict[str, list[str]] = attrs.Factory(dict)
+    """The group labels of its documents, which converted judgments carry."""
+
+
+@attrs.frozen
+class Sample:
+    label: str
+    queries: dict[str, Query]
+    notes: tuple[str, ...] = ()
+
+
+@attrs.frozen
+class Impression:
+    """One asking of a query."""
+
+    position: str
+    """As `sequence.position`. It stays text, since 3.1 is not 3.10."""
+    query: str
+
+    @property
+    def sequence(self) -> str:
+        return self.position.rpartition(".")[0]
+
+
+def read_sample(
+    path: PathLike,
+    on_bad_line: OnBadLine = "error",
+    *,
+    judged: bool = False,
+    candidates: bool = True,
+    relevant_only: bool = False,
+) -> Sample:
+    """The track's JSON Lines, its converted judgments (`qid [labels] document grade`), or plain qrels."""
+    queries: dict[str, Query] = {}
+    with Source(path) as file:
+        faults, as_json, first = Faults(file.label, on_bad_line), is_json_lines(file), None
+        for number, text in filled_lines(file):
+            first = first or number
+            try:
+                _add_query(queries, text, candidates) if as_json else _add_judgment(queries, text, relevant_only)
+            except BadLine as error:
+                reject(faults, number, error)
+    if not queries:
+        raise faults.refusal(None, "empty: it holds no queries")
+    if judged and as_json and all(grade is None for query in queries.values() for grade in query.grades.values()):
+        raise faults.refusal(first, "every relevance label is null or missing, here and below; give the judged sample")
+    return Sample(faults.label, queries, faults.notes)
+
+
+def read_sequence(
+    path: PathLike, sample: Sample, on_bad_line: OnBadLine = "error"
+) -> tuple[list[Impression], tuple[str, ...]]:
+    """The impressions in the file's order, and what to warn of."""
+    impressions: dict[str, Impression] = {}
+    with Source(path) as file:
+        faults = Faults(file.label, on_bad_line)
+        for index, (number, cells) in enumerate(cell_lines(file)):
+            try:
+                if index == 0 and len(cells) == 2 and not cells[0][:1].isdigit() and cells[1] not in sample.queries:
+                    continue  # a header
+                if len(cells) != 2:
+                    raise BadLine("wrong number of fields", f"{quoted(','.join(cells))} is not `sequence.position,qid`")
+                position, query = cells
+                if query not in sample.queries:
+                    raise unknown_query(query, sample)
+                if position in impressions:
+                    raise BadLine(
+                        "repeated position",
+                        f"the position {quoted(position)} is repeated; a spreadsheet may have turned 0.10 into 0.1",
+                    )
+                impressions[position] = Impression(position, query)
+            except BadLine as error:
+                reject(faults, number, error)
+    if not impressions:
+        raise faults.refusal(None, "empty: it holds no impressions")
+    return list(impressions.values()), faults.notes
+
+
+def cell_lines(file: Source) -> Iterator[tuple[int, list[str]]]:
+    """The cells of a file that has no header, and so no sign of its separator."""
+    for number, text in filled_lines(file):
+        cells = [cell.strip(' "') for cell in re.split(r"[,;\t]" if re.search(r"[,;\t]", text) else r"\s+", text)]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield number, cells
+
+
+def unknown_query(query: str, sample: Sample) -> BadLine:
+    example = quoted(next(iter(sample.queries)))
+    return BadLine(
+        "unknown query", f"the query {quoted(query)} is not in {sample.label}, whose ids are such as {example}"
+    )
+
+
+def _add_query(queries: dict[str, Query], text: str, candidates: bool) -> None:
+    content = record(text, "qid", *["documents"] * candidates)
+    name, grades = identifier(content["qid"]), dict[str, int | None]()
+    if name in queries:
+        raise BadLine("repeated query", f"the query {quoted(name)} is repeated")
+    listed = content["documents"] if candidates else []
+    if not isinstance(listed, list) or not all(isinstance(each, Mapping) and "doc_id" in each for each in listed):
+        raise BadLine("missing key", 'each of the "documents" must be an object with a "doc_id"')
+    for each in listed:
+        document = identifier(each["doc_id"])
+        if document in grades:
+            raise BadLine(
+                "repeated document", f"the document {quoted(document)} is repeated in the query {quoted(name)}"
+            )
+        grades[document] = None if each.get("relevance") is None else _grade(each["relevance"])
+    queries[name] = Query(name, str(content.get("query") or ""), grades, type(content["qid"]) is int)
+
+
+def _add_judgment(queries: dict[str, Query], text: str, relevant_only: bool) -> None:
+    fields = text.split()
+    if len(fields) not in (3, 4):
+        raise BadLine("wrong number of fields", f"{quoted(text)} is neither JSON nor `qid labels document grade`")
+    name, *labels, document, grade = fields
+    query = queries.setdefault(name, Query(name, "", {}))
+    # As in the official evaluator, a document judged twice keeps the last grade that counts, and all its labels.
+    if _grade(grade) > 0 or not relevant_only:
+        query.grades[document] = _grade(grade)
+        query.labels.setdefault(document, []).extend(re.split("[|,]", labels[0]) if labels else [])
+
+
+def _grade(value: Any) -> int:
+    try:
+        if float(value).is_integer() and abs(float(value)) <= MAX_LABEL:
+            return int(float(value))
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise BadLine("bad label", f"the relevance {quoted(value)} is not a whole number")
