@@ -65,11 +65,11 @@ def evaluate(run: str, as_json: bool, per_query: bool, **given: Any) -> None:
     """
     from metafuse.cli.display import print_json, print_table, print_text
     from metafuse.errors import counted
-    from metafuse.fairness.workflow import EACH_DOCUMENT, fair_evaluate
+    from metafuse.fairness.workflow import fair_evaluate
 
     result = fair_evaluate(run, **given)
     # Without groups there is one for each document, which would be pages of output.
-    groups = result.by_group if given["groups"] not in (None, EACH_DOCUMENT) else {}
+    groups = result.by_group if result.grouped else {}
     if as_json:
         content = {**result.means, "queries": len(result.queries), "unit": given["unit"], "groups": groups}
         print_json(content | ({"per_query": result.by_query} if per_query else {}))
@@ -79,11 +79,9 @@ def evaluate(run: str, as_json: bool, per_query: bool, **given: Any) -> None:
             ["Query", *_MEANINGS],
             ([query, *(f"{value:.6f}" for value in each.values())] for query, each in result.by_query.items()),
         )
-    named = {
-        "document": "by document: `difference` is the published figure",
-        "author": "by author: `delta` is the track text's figure",
-    }
-    print_text(f"Means over {counted(len(result.queries), 'query', 'queries')}, {named[given['unit']]}", "bold")
+    print_text(
+        f"Means over {counted(len(result.queries), 'query', 'queries')}, {_definition(result.grouped, given)}", "bold"
+    )
     print_table(
         ["Figure", "Meaning", "Value"],
         ([name, _MEANINGS[name], f"{value:.6f}"] for name, value in result.means.items()),
@@ -92,6 +90,15 @@ def evaluate(run: str, as_json: bool, per_query: bool, **given: Any) -> None:
     if groups:
         rows = ([name, *(f"{value:.4f}" for value in each.values())] for name, each in groups.items())
         print_table(["Group", "Exposure", "Target", "Part of the difference"], rows)
+
+
+def _definition(grouped: bool, given: dict[str, Any]) -> str:
+    as_in_track = (given["patience"], given["stop"]) == (0.5, 0.5)
+    if not grouped:
+        return "with each document as its own group; the published figure needs --groups"
+    if given["unit"] == "author":
+        return "with a share for each author" + ("; `delta` is the track text's figure" if as_in_track else "")
+    return "over groups of documents" + ("; `difference` is defined as the published figure" if as_in_track else "")
 
 
 @fair.command(cls=options.WithComponents, kinds=["policy", "optimizer"])

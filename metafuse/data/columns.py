@@ -12,10 +12,10 @@ from metafuse.errors import InputError, quoted, some
 TOPIC_NAMES = "qid queryid topicid questionid qno queryno topicno topicnumber querynumber topic query"
 DOCUMENT_NAMES = "docno docid documentid corpusid passageid pid did documentno docnumber document doc passage"
 _SCORE = "score sim similarity rsv relevancescore retrievalscore probability estimate"
-_LABEL = "relevance label rel grade judgment judgement relevancelabel relevancegrade qrel relevant rating"
+LABEL_NAMES = "relevance label rel grade judgment judgement relevancelabel relevancegrade qrel relevant rating"
 _DISTANCE = "distance dist"
 _RANK = "rank position ranking pos"
-_KNOWN = set(" ".join([TOPIC_NAMES, DOCUMENT_NAMES, _SCORE, _DISTANCE, _LABEL, _RANK]).split())
+_KNOWN = set(" ".join([TOPIC_NAMES, DOCUMENT_NAMES, _SCORE, _DISTANCE, LABEL_NAMES, _RANK]).split())
 
 
 @attrs.frozen
@@ -40,7 +40,7 @@ def find_columns(header: Iterable[object], *, qrels: bool, distances: bool) -> C
     written = [str(name) for name in header]
     names = _plain(written)
     topic, document, score, label, rank = (
-        _find(names, known) for known in (TOPIC_NAMES, DOCUMENT_NAMES, _SCORE, _LABEL, _RANK)
+        _find(names, known) for known in (TOPIC_NAMES, DOCUMENT_NAMES, _SCORE, LABEL_NAMES, _RANK)
     )
     if score is None and not qrels and (distances or rank is None):
         score = _find(names, _DISTANCE)

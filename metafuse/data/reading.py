@@ -157,8 +157,8 @@ def files_in(folder: PathLike) -> list[Path]:
 def _entries(
     source: Any, name: str, on_bad_line: OnBadLine, *, qrels: bool, distances: bool = False
 ) -> tuple[pl.DataFrame, Faults]:
-    if _is_path(source):
-        with Source(source) as file:
+    if _is_path(source) or isinstance(source, Source):
+        with source if isinstance(source, Source) else Source(source) as file:
             faults = Faults(file.label, on_bad_line, distances)
             return _file_entries(file, faults, qrels), faults
     faults = Faults(name, on_bad_line, distances)

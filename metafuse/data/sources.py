@@ -45,9 +45,9 @@ def plain_name(path: PathLike) -> str:
 class Source:
     """A file or standard input, decompressed as it is read. A context manager."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, label: str = "") -> None:
         self.path = os.fspath(path)
-        self.label = "standard input" if self.path == STANDARD_INPUT else self.path
+        self.label = label or ("standard input" if self.path == STANDARD_INPUT else self.path)
         self._files = contextlib.ExitStack()
         self._size = 0
 

@@ -3,13 +3,13 @@
 import attrs
 import polars as pl
 
-from metafuse.data.columns import DOCUMENT_NAMES, TOPIC_NAMES
+from metafuse.data.columns import DOCUMENT_NAMES, LABEL_NAMES, TOPIC_NAMES, find_column
 from metafuse.data.faults import Check, OnBadLine
 from metafuse.data.named_columns import NamedColumns, read_columns
 from metafuse.data.sources import PathLike
 from metafuse.errors import quoted
 
-PAPER_NAMES = f"papersha paperid {DOCUMENT_NAMES} id"
+PAPER_NAMES = f"papersha paperid {DOCUMENT_NAMES} id sha"
 AUTHOR_NAMES = "corpusauthorid authorid author"
 
 
@@ -43,6 +43,9 @@ def read_features(path: PathLike, on_bad_line: OnBadLine = "error") -> Table:
     """`query`, `document`, and every other column that holds numbers."""
     table = read_columns(path, {"query": TOPIC_NAMES, "document": PAPER_NAMES}, on_bad_line)
     names = [name for name in table.others if name and table.is_numeric(name)]
+    for name in [name for name in names if find_column([name], LABEL_NAMES) is not None]:
+        names.remove(name)
+        table.faults.remarks.append(f"the column {quoted(name)} would give the judgments away, and is not used")
     if not names:
         raise table.faults.refusal(table.header.line, "it has no column of numbers beside the ids")
     for name in names:

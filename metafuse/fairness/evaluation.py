@@ -29,6 +29,8 @@ class QueryExposure:
 @attrs.frozen
 class FairEvaluation:
     queries: dict[str, QueryExposure]
+    grouped: bool
+    """False if each document was its own group."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -94,7 +96,11 @@ def evaluate_exposure(
             f"{run.label}: {len(missing):,} of {counted(len(queries), 'query', 'queries')} unanswered, "
             f"scored as no exposure ({some(missing)})"
         )
-    return FairEvaluation(queries, tuple(notes))
+    if run.queries and not any(
+        each in sample.queries[name].grades for name, found in run.queries.items() for each in found.documents
+    ):
+        notes.append(f"{run.label}: no document in common with {sample.label}; check the ids")
+    return FairEvaluation(queries, groups is not None, tuple(notes))
 
 
 def _query_exposure(

@@ -9,6 +9,7 @@ import polars as pl
 
 from metafuse.data.columns import find_column
 from metafuse.data.faults import Faults, OnBadLine
+from metafuse.data.fields import field
 from metafuse.data.named_columns import read_columns
 from metafuse.data.sources import PathLike, Source
 from metafuse.errors import InputError, quoted, some, unknown
@@ -35,8 +36,11 @@ class Groups:
     def of(self, document: str) -> Shares:
         return self.shares.get(document) or ({UNLABELLED: 1.0} if self.unit == "document" else {})
 
+    def covers(self, documents: Iterable[str]) -> bool:
+        return any(map(self.shares.get, documents))
+
     def check_covers(self, documents: Collection[str]) -> None:
-        if not any(self.shares.get(each) for each in documents):
+        if not self.covers(documents):
             ours = some(map(quoted, list(self.shares)[:1])) or "none"
             raise InputError(
                 f"{self.label}: it labels none of the sample's documents, whose ids are such as "
@@ -93,8 +97,11 @@ def _read_lines(
         faults, lines = Faults(file.label, on_bad_line), list(cell_lines(file))
     if not lines:
         raise faults.refusal(None, "empty: it holds no labels")
+    uses = Counter(cell for _, cells in lines for cell in cells[1:])
     for number, cells in lines[:5]:
-        if len(cells) > 2 and find_column(cells, f"{PAPER_NAMES} {AUTHOR_NAMES}") is not None:
+        # A heading is known by a name, or by being used nowhere else while the labels recur.
+        unique = len(lines) > 3 * len(uses) and all(uses[cell] == 1 for cell in cells[1:]) and number == lines[0][0]
+        if len(cells) > 2 and (unique or find_column(cells, f"{PAPER_NAMES} {AUTHOR_NAMES}") is not None):
             raise faults.refusal(
                 number, f"this is a table; choose its column of labels with --group-column: {some(cells[1:], 12)}"
             )
@@ -111,7 +118,9 @@ def _read_column(path: PathLike, column: str, on_bad_line: OnBadLine) -> tuple[_
         raise table.faults.refusal(table.header.line, unknown("column", column, table.header.names))
     written = {"document": table.find(PAPER_NAMES), "author": table.find(AUTHOR_NAMES)}
     ids = {role: pl.lit(None, pl.String) if each is None else table.text(each) for role, each in written.items()}
-    rows = table.rows.with_columns(**ids, label=table.text(name)).with_columns(whole_number_as_text("author"))
+    rows = table.rows.with_columns(**ids, label=field(table.header.names.index(name))).with_columns(
+        whole_number_as_text("author")
+    )
     table.rows = rows.drop_nulls(["label", *(role for role, each in written.items() if each)])
     if not table.rows.height:
         raise table.faults.refusal(table.header.line, f"every label in the column {quoted(name)} is null")
@@ -120,7 +129,12 @@ def _read_column(path: PathLike, column: str, on_bad_line: OnBadLine) -> tuple[_
     for label in sorted(set(table.rows["label"]) & set(table.header.names)):
         for document, count in table.with_numbers(label, "count").select("document", "count").drop_nulls().iter_rows():
             counts.setdefault(document, {})[label] = count
-    return list(table.rows.select("document", "author", "label").iter_rows()), dict(counts), table.faults
+    found = table.rows.select("document", "author", "label").iter_rows()
+    return (
+        [(document, author, each) for document, author, label in found for each in label.split("|")],
+        dict(counts),
+        table.faults,
+    )
 
 
 def _by_authorship(triples: _Triples, authors: Authors | None, faults: Faults) -> dict[str, Counter[str]]:

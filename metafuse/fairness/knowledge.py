@@ -43,7 +43,17 @@ class Knowledge:
         table = None if features is None else read_features(features, on_bad_line)
         run = None if estimates is None else load_run(estimates, None, on_bad_line, False)
         notes += tuple(note for each in (training, corpus, table, run) if each is not None for note in each.notes)
+        if not any(document in authors for document in corpus.rows["document"]):
+            notes += (f"{paper_authors}: it names the authors of no document of {papers}",)
         return cls(training, corpus.rows, authors, table.rows if table else None, run, notes)
+
+    def covers_training(self, pairs: pl.DataFrame) -> bool:
+        """Whether a table that starts with query and document speaks of at least half of the training queries."""
+        queries = self.training.queries
+        ours = pairs.filter(pl.nth(0).is_in(list(queries))).select(pl.nth(0, 1))
+        return 2 * len({query for query, document in ours.iter_rows() if document in queries[query].grades}) >= len(
+            queries
+        )
 
     def overlap_with(self, sample: Sample) -> list[str]:
         shared = self._shared_with(sample)
@@ -59,12 +69,16 @@ class Knowledge:
         return attrs.evolve(self, training=attrs.evolve(self.training, queries=kept)) if shared else self
 
     def _shared_with(self, sample: Sample) -> set[str]:
-        ours = self.training.queries
-        return {name for name, query in sample.queries.items() if name in ours and ours[name].text == query.text}
+        """Queries are matched by their text, since two samples may number theirs alike or differently."""
+        for each in (self.training, sample):
+            if not any(query.text for query in each.queries.values()):
+                raise InputError(f'{each.label}: its queries have no text; give JSON Lines with the key "query"')
+        asked = {query.text for query in sample.queries.values()} - {""}
+        return {name for name, query in self.training.queries.items() if query.text in asked}
 
     @functools.cached_property
     def index(self) -> TitleIndex:
-        return TitleIndex(self.papers)
+        return TitleIndex(self.papers.sort("document"))  # so that ties do not fall by the order of the file
 
     @functools.cached_property
     def communities(self) -> dict[str, int]:

@@ -1,16 +1,18 @@
 """Fitting a method on the training queries, and answering a sequence with it."""
 
 import functools
+import itertools
 import statistics
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
-from metafuse.errors import InputError, counted, unknown
+from metafuse.data.tables import Run
+from metafuse.errors import InputError, counted
 from metafuse.fairness import estimates
 from metafuse.fairness.base import Policy, play
 from metafuse.fairness.exposure import Cascade
@@ -74,10 +76,11 @@ class Ranker:
             for batch in by_size(list(map(len, terms)))
         ]
         policy: Policy = self.method.policy
-        typical = statistics.median_high(map(len, _by_row(sequence).values()))
+        typical = statistics.median_high(len(row.lines) for row in _by_row(sequence))
         impressions = min(typical, _REHEARSED_IF_HORIZON_FREE if policy.horizon_free else _MOST_REHEARSED)
         setting, search = Setting(policy, dict.fromkeys(self._families, 1.0)), None
-        if self.method.optimizer:
+        # Groups that label no training document leave nothing to tune on.
+        if self.method.optimizer and (not self.groups or self.groups.covers(itertools.chain(*evidence.documents))):
             setting, search = tune(setting, rehearsals, impressions, self.method, self.seed, registry, progress)
         return Fitted(
             RelevanceModel.fit(evidence, self._families), setting, rehearse(setting, rehearsals, impressions), search
@@ -90,21 +93,20 @@ class Ranker:
             raise InputError(f"{sample.label}: the query {empty[0]!r} has no candidates to re-rank")
         evidence, place = self._evidence(asked), {query.id: index for index, query in enumerate(asked)}
         relevance, notes = self._relevance(fitted, evidence)
-        rows = list(_by_row(sequence).items())
+        rows = _by_row(sequence)
         played: dict[str, list[tuple[list[int], Any]]] = {query.id: [] for query in asked}
-        for batch in by_size([len(relevance[place[query]]) for (_, query), _ in rows]):
-            members = [place[rows[row][0][1]] for row in batch]
+        for batch in by_size([len(relevance[place[row.query]]) for row in rows]):
+            members = [rows[index] for index in batch]
             queries = self._queries(
-                [evidence.documents[i] for i in members],
-                [relevance[i] for i in members],
-                [repr(rows[row][0]) for row in batch],
+                [evidence.documents[place[row.query]] for row in members],
+                [relevance[place[row.query]] for row in members],
+                [repr((row.sequence, row.query)) for row in members],
             )
             orders = np.stack(
-                list(play(fitted.setting.policy, queries, max(len(rows[row][1]) for row in batch))), axis=1
+                list(play(fitted.setting.policy, queries, max(len(row.lines) for row in members))), axis=1
             )
-            for row, member, order in zip(batch, members, orders, strict=True):
-                lines = rows[row][1]
-                played[asked[member].id].append((lines, order[: len(lines), : len(relevance[member])]))
+            for row, order in zip(members, orders, strict=True):
+                played[row.query].append((row.lines, order[: len(row.lines), : len(relevance[place[row.query]])]))
         answers = {}
         for query, documents in zip(asked, evidence.documents, strict=True):
             lines = [line for each, _ in played[query.id] for line in each]
@@ -115,25 +117,29 @@ class Ranker:
         return FairRun("the run", answers, notes)
 
     @functools.cached_property
+    def _estimates(self) -> Run | None:
+        return self.knowledge.estimates if "estimates" in (self.method.signals or ["estimates"]) else None
+
+    @functools.cached_property
     def _families(self) -> list[Family]:
-        """A table of features lists the candidates, so retrieval must not read it."""
-        run, known = self.knowledge.estimates, self.knowledge
+        """The signals that the model is fitted on. Estimates that are not among them replace its probabilities."""
+        known, run = self.knowledge, self._estimates
         offered: list[Family] = ["title", "metadata"]
-        offered += ["features"] if known.features is not None and not self.retrieval else []
-        covered = run is not None and 2 * len(run.spans.keys() & known.training.queries.keys()) >= len(
-            known.training.queries
-        )
-        offered += ["estimates"] if run and covered and not estimates.are_labels(run) else []
-        if lacking := [
-            each for each in self.method.signals or () if each not in offered and not (each == "estimates" and run)
-        ]:
-            raise InputError(f"signals: {lacking[0]!r} is not to be had here: {unknown('signal', lacking[0], offered)}")
-        return [each for each in offered if each in (self.method.signals or offered)] or offered
+        # A table of features lists the candidates, so retrieval must not read it.
+        if known.features is not None and not self.retrieval:
+            if not known.covers_training(known.features):
+                raise InputError("the features must cover the training queries too, or nothing can be learned of them")
+            offered.append("features")
+        if run and known.covers_training(run.to_polars()) and not estimates.are_labels(run, known.training):
+            offered.append("estimates")
+        wanted = self.method.signals or offered
+        if lacking := [each for each in wanted if each not in offered and not (each == "estimates" and run)]:
+            raise InputError(f"signals: there are no {lacking[0]} to use here")
+        return [each for each in offered if each in wanted] or offered
 
     def _evidence(self, queries: Sequence[Query]) -> Evidence:
         known = self.knowledge
-        run = known.estimates if "estimates" in (self.method.signals or ["estimates"]) else None
-        return gather(queries, known.index, known.features, run, retrieval=self.retrieval)
+        return gather(queries, known.index, known.features, self._estimates, retrieval=self.retrieval)
 
     def _relevance(self, fitted: Fitted, evidence: Evidence) -> tuple[list[Floats], tuple[str, ...]]:
         weights = np.array(list(fitted.setting.signal_weights.values()))
@@ -144,8 +150,8 @@ class Ranker:
             if (share := np.isnan(signals).all(axis=1).mean()) > 0.5
             and (family in self._families or family == "estimates")
         ]
-        if self.knowledge.estimates and "estimates" in evidence.signals and "estimates" not in self._families:
-            relevance, note = estimates.as_probabilities(self.knowledge.estimates, evidence, relevance)
+        if self._estimates and "estimates" not in self._families:
+            relevance, note = estimates.as_probabilities(self._estimates, evidence, relevance)
             notes.append(note)
         return relevance, tuple(notes)
 
@@ -159,9 +165,16 @@ class Ranker:
         )
 
 
-def _by_row(sequence: Sequence[Impression]) -> dict[tuple[str, str], list[int]]:
-    """For each sequence and query, the places of its impressions."""
+class _Row(NamedTuple):
+    """One query in one sequence, and the places of its impressions."""
+
+    sequence: str
+    query: str
+    lines: list[int]
+
+
+def _by_row(sequence: Sequence[Impression]) -> list[_Row]:
     rows: dict[tuple[str, str], list[int]] = {}
     for line, impression in enumerate(sequence):
         rows.setdefault((impression.sequence, impression.query), []).append(line)
-    return rows
+    return [_Row(*key, lines) for key, lines in rows.items()]

@@ -1,9 +1,8 @@
 """Fair runs: many rankings for each query."""
 
-import contextlib
 import itertools
 import json
-import re
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,7 +14,8 @@ from metafuse.arrays import Ints
 from metafuse.data.atomic import atomic_output
 from metafuse.data.faults import Faults, OnBadLine
 from metafuse.data.reading import load_run
-from metafuse.data.sources import STANDARD_INPUT, PathLike, Source
+from metafuse.data.sources import PathLike, Source
+from metafuse.data.tables import Run
 from metafuse.errors import InputError, quoted
 from metafuse.fairness.lines import BadLine, filled_lines, identifier, is_json_lines, record, reject
 from metafuse.fairness.samples import Sample, unknown_query
@@ -61,19 +61,26 @@ class FairRun:
                 yield line, f'{{"q_num": {json.dumps(position)}, "qid": {qid}, "ranking": [{listed}]}}\n'
 
 
-def read_fair_run(path: PathLike, sample: Sample, on_bad_line: OnBadLine = "error") -> FairRun:
+def read_fair_run(source: PathLike | Run | FairRun, sample: Sample, on_bad_line: OnBadLine = "error") -> FairRun:
     """The track's JSON Lines, its converted run (`qid impression document rank score [tag]`), or any ordinary run."""
-    with Source(path) as file:
+    if isinstance(source, FairRun):
+        if strange := [query for query in source.queries if query not in sample.queries]:
+            raise InputError(f"{source.label}: {unknown_query(strange[0], sample)}")
+        return attrs.evolve(source, notes=())
+    if isinstance(source, Run):
+        collector = _Collector(sample, Faults(source.label, on_bad_line))
+        _add_ordinary(source, {}, collector)
+        return collector.finished()
+    with Source(source) as file:
         collector = _Collector(sample, Faults(file.label, on_bad_line))
         if is_json_lines(file) and (b'"ranking"' in file.start or b'"qid"' in file.start):
             _read_json_lines(file, collector)
-        elif _is_converted(file) or path == STANDARD_INPUT:
-            _read_converted(file, collector)
-        else:
-            run = load_run(path, None, on_bad_line, False)
-            collector.notes = run.notes
-            for topic, scores in run.to_dict().items():
-                collector.add(0 if topic in sample.queries else _line_of(topic, file.path), "", topic, list(scores))
+            return collector.finished()
+        # Telling the other two apart takes a pass of its own, and a pipe can be read only once.
+        with tempfile.NamedTemporaryFile() as copy:
+            copy.write(file.read())
+            copy.flush()
+            _read_columns(copy.name, collector, on_bad_line)
     return collector.finished()
 
 
@@ -134,28 +141,36 @@ def _read_json_lines(file: Source, collector: _Collector) -> None:
             reject(collector.faults, number, error)
 
 
-def _is_converted(file: Source) -> bool:
-    """An ordinary run has Q0 in every line, a tag, and scores that order it. A converted one may lack each."""
-    rows = [
-        line.split()
-        for line in file.start.decode(errors="ignore").splitlines()[:-1] or [""]
-        if not line.startswith("#")
-    ]
-    rows = [row for row in rows if len(row) in (5, 6) and row[3].isdecimal()]
-    return bool(rows) and (len(rows[0]) == 5 or len({row[4] for row in rows}) == 1 or _has_impressions(file.path))
+def _read_columns(path: str, collector: _Collector, on_bad_line: OnBadLine) -> None:
+    label, first_lines = collector.faults.label, dict[str, int]()
+    with Source(path, label) as file:
+        if not file.start.startswith(b"PAR1") and _is_converted(file, first_lines):
+            with Source(path, label) as again:
+                _read_converted(again, collector)
+            return
+    run = load_run(Source(path, label), "run", on_bad_line, False)
+    collector.notes = run.notes
+    _add_ordinary(run, first_lines, collector)
 
 
-def _line_of(query: str, path: str) -> int:
-    with contextlib.suppress(InputError), Source(path) as file:
-        return next(
-            (number for number, text in filled_lines(file) if re.split(r"[\s,;]", text, maxsplit=1)[0] == query), 0
-        )
-    return 0
+def _is_converted(file: Source, first_lines: dict[str, int]) -> bool:
+    """An ordinary run has a tag, scores that differ, and Q0 or one number as every line's second field."""
+    impressions, scores, tagged = set[str](), set[str](), False
+    for number, text in filled_lines(file):
+        fields = text.split()
+        first_lines.setdefault(fields[0], number)
+        if len(fields) >= 5 and fields[3].isdecimal():
+            impressions.add(fields[1])
+            if len(impressions) > 1:
+                return True
+            scores.update(fields[4:5] if len(scores) < 2 else ())
+            tagged |= len(fields) > 5
+    return any(not (tagged and len(scores) > 1 and (each.upper() == "Q0" or each.isdecimal())) for each in impressions)
 
 
-def _has_impressions(path: str) -> bool:
-    with Source(path) as file:
-        return any(text.split(None, 2)[1:2] not in (["Q0"], ["0"], []) for _, text in filled_lines(file))
+def _add_ordinary(run: Run, first_lines: dict[str, int], collector: _Collector) -> None:
+    for topic, scores in run.to_dict().items():
+        collector.add(first_lines.get(topic, 0), "", topic, list(scores))
 
 
 def _read_converted(file: Source, collector: _Collector) -> None:

@@ -1,5 +1,6 @@
 """Samples: queries with their candidates and, if judged, their grades. And the sequences that repeat them."""
 
+import csv
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -31,6 +32,10 @@ class Sample:
     queries: dict[str, Query]
     notes: tuple[str, ...] = ()
 
+    @property
+    def documents(self) -> list[str]:
+        return [document for query in self.queries.values() for document in query.grades]
+
 
 @attrs.frozen
 class Impression:
@@ -60,7 +65,10 @@ def read_sample(
         for number, text in filled_lines(file):
             first = first or number
             try:
-                _add_query(queries, text, candidates) if as_json else _add_judgment(queries, text, relevant_only)
+                if as_json:
+                    _add_query(queries, text, candidates)
+                else:
+                    _add_judgment(queries, text, relevant_only)
             except BadLine as error:
                 reject(faults, number, error)
     if not queries:
@@ -102,7 +110,10 @@ def read_sequence(
 def cell_lines(file: Source) -> Iterator[tuple[int, list[str]]]:
     """The cells of a file that has no header, and so no sign of its separator."""
     for number, text in filled_lines(file):
-        cells = [cell.strip(' "') for cell in re.split(r"[,;\t]" if re.search(r"[,;\t]", text) else r"\s+", text)]
+        separator = next((each for each in "\t;," if each in re.sub(r'"[^"]*"', "", text)), " ")
+        cells = [
+            cell.strip() for cell in next(csv.reader([text[:100_000]], delimiter=separator, skipinitialspace=True))
+        ]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
@@ -117,7 +128,7 @@ def unknown_query(query: str, sample: Sample) -> BadLine:
 
 
 def _add_query(queries: dict[str, Query], text: str, candidates: bool) -> None:
-    content = record(text, "qid", *["documents"] * candidates)
+    content = record(text, "qid", "documents") if candidates else record(text, "qid")
     name, grades = identifier(content["qid"]), dict[str, int | None]()
     if name in queries:
         raise BadLine("repeated query", f"the query {quoted(name)} is repeated")

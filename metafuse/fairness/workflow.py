@@ -6,13 +6,14 @@ import attrs
 
 from metafuse.data.faults import OnBadLine
 from metafuse.data.sources import PathLike
+from metafuse.data.tables import Run
 from metafuse.errors import warn
 from metafuse.fairness.corpus import read_authors
 from metafuse.fairness.evaluation import FairEvaluation, Task, check_task, evaluate_exposure
 from metafuse.fairness.exposure import Cascade
 from metafuse.fairness.groups import Authors, Groups, Unit, read_groups
 from metafuse.fairness.runs import FairRun, read_fair_run
-from metafuse.fairness.samples import Sample, read_sample, read_sequence
+from metafuse.fairness.samples import read_sample, read_sequence
 from metafuse.fairness.validation import validate
 from metafuse.parameters import ParameterError, build
 from metafuse.registry import Registry, registry_with
@@ -21,7 +22,7 @@ EACH_DOCUMENT = "none"
 
 
 def fair_evaluate(
-    run: PathLike | FairRun,
+    run: PathLike | Run | FairRun,
     sample: PathLike,
     groups: PathLike | None = None,
     *,
@@ -43,13 +44,12 @@ def fair_evaluate(
     cascade = Cascade(patience=patience, stop=stop)
     judged = read_sample(sample, on_bad_line, judged=True, relevant_only=task == "retrieval")
     authors, notes = read_authors(paper_authors, on_bad_line) if paper_authors else (None, ())
-    definition = _groups(groups, group_column, unit, authors, on_bad_line, judged)
+    definition = _groups(groups, group_column, unit, authors, on_bad_line, judged.documents)
     # Plain qrels have 0 or Q0 where converted judgments have their labels.
     labels = {label for query in judged.queries.values() for each in query.labels.values() for label in each}
     own_labels = groups is None and bool(labels - {"0", "Q0"})
-    if not isinstance(run, FairRun):
-        run = read_fair_run(run, judged, on_bad_line)
-        notes += run.notes
+    run = read_fair_run(run, judged, on_bad_line)
+    notes += run.notes
     if sequence:
         impressions, skipped = read_sequence(sequence, judged, on_bad_line)
         notes += skipped
@@ -101,7 +101,8 @@ def fair_rank(
         )
     knowledge = Knowledge.read(train, papers, paper_authors, None if retrieval else features, estimates, on_bad_line)
     warn([*asked.notes, *notes, *knowledge.notes, *knowledge.overlap_with(asked)])
-    definition = _groups(groups, group_column, "document", knowledge.authors, on_bad_line, knowledge.training, asked)
+    ranked = knowledge.papers["document"].to_list() if retrieval else asked.documents
+    definition = _groups(groups, group_column, "document", knowledge.authors, on_bad_line, ranked)
     ranker = Ranker(knowledge.without(asked), resolved, definition, retrieval, cascade, seed)
     fitted = ranker.fit(impressions, registry)
     run = ranker.answer(fitted, asked, impressions)
@@ -115,15 +116,13 @@ def _groups(
     unit: Unit,
     authors: Authors | None,
     on_bad_line: OnBadLine,
-    *samples: Sample,
+    documents: list[str],
 ) -> Groups | None:
     if path is None or path == EACH_DOCUMENT:
         if column or unit != "document":
             raise ParameterError("groups", "a group column or the author unit needs a file of groups")
         return None
     groups = read_groups(path, column, unit, authors, on_bad_line)
-    groups.check_covers(
-        [document for sample in samples for query in sample.queries.values() for document in query.grades]
-    )
+    groups.check_covers(documents)
     warn(groups.notes)
     return groups

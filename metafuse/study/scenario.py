@@ -47,6 +47,10 @@ class GroupFile:
     column: str | None = param(None, "The column of labels, if the file is a table with a header")
     unit: Literal["document", "author"] = param("document", "As published, or a share for each author")
 
+    def __attrs_post_init__(self) -> None:
+        if self.path is None and (self.column or self.unit != "document"):
+            raise ParameterError("path", "is missing; a column or the author unit needs a file")
+
 
 @attrs.frozen(kw_only=True)
 class Fairness:

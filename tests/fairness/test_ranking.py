@@ -82,6 +82,21 @@ def test_the_samples_labels_are_never_used():
     assert ranked(sample=rewrite(blank), optimizer="pso", evaluations=8) == ranked(optimizer="pso", evaluations=8)
 
 
+def test_labels_cannot_come_in_by_features_or_by_renumbered_queries():
+    honest = ranked(policy="static")
+    labels = {each["doc_id"]: each["relevance"] for query in sample() for each in query["documents"]}
+    header, *rows = Path(FILES["features"]).read_text().splitlines()
+    Path("more.csv").write_text(
+        "\n".join([f"{header},relevance", *(f"{row},{labels.get(row.split(',')[1], 0)}" for row in rows)])
+    )
+    assert ranked(policy="static", features="more.csv") == honest
+    training = list(map(json.loads, Path(FILES["train"]).read_text().splitlines()))
+    assert (
+        ranked(policy="static", train=rewrite(training + [query | {"qid": query["qid"] + 900} for query in sample()]))
+        == honest
+    )
+
+
 def test_retrieval_reads_neither_the_candidates_nor_their_features():
     bare = rewrite({"qid": query["qid"], "query": query["query"], "documents": []} for query in sample())
     lines = ranked(task="retrieval", evaluations=8)

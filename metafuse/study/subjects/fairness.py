@@ -119,7 +119,7 @@ class FairnessSubject:
                 definitions[name] = groups = read_groups(
                     files[f"groups.{name}"], each.column, each.unit, knowledge.authors, reading
                 )
-                groups.check_covers([document for query in sample.queries.values() for document in query.grades])
+                groups.check_covers(sample.documents)
                 notes += groups.notes
         inputs = [{"role": role, "name": path.name, "sha256": file_hash(path)} for role, path in files.items()]
         cascade = Cascade(patience=setup.patience, stop=setup.stop)
