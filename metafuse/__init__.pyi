@@ -17,6 +17,7 @@ from .fusion.base import Fusion as Fusion
 from .fusion.base import Normalizer as Normalizer
 from .fusion.base import Ranking as Ranking
 from .fusion.candidates import Candidates as Candidates
+from .fusion.explanation import explain as explain
 from .fusion.model import Model as Model
 from .fusion.objective import Objective as Objective
 from .fusion.training import Training as Training

@@ -76,7 +76,7 @@ class Registry:
 
     def find(self, kind: Kind, name: str) -> Component:
         for component in self.components[kind].values():
-            if component.name.lower() == name.lower():
+            if _folded(component.name) == _folded(name):
                 return component
         hints = "".join(f"\nNote: {problem}" for problem in self.problems)
         raise InputError(unknown(kind, name, self.components[kind]) + hints)
@@ -127,7 +127,7 @@ class Registry:
         """Add the component, or say why not."""
         kind, name, method = component.kind, component.name, _MAIN_METHOD[component.kind]
         for holder in self.components[kind].values():
-            if holder.name.lower() == name.lower():
+            if _folded(holder.name) == _folded(name):
                 return f"the {kind} name {name!r} is taken by {holder.plugin.origin}; choose another"
         if not (isinstance(component.cls, type) and hasattr(component.cls, method)):
             return f"the {kind} {name!r} must be a class with a `{method}` method"
@@ -135,6 +135,10 @@ class Registry:
             return f"the {kind} {name!r} has a parameter called `name`, which is reserved"
         self.components[kind][name] = component
         return None
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "-")
 
 
 @functools.cache

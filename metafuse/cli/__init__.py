@@ -8,6 +8,7 @@ import click
 
 from metafuse import __version__
 from metafuse.cli.evaluate import evaluate
+from metafuse.cli.explain import explain
 from metafuse.cli.fair import fair
 from metafuse.cli.fuse import fuse
 from metafuse.cli.outcomes import Commands
@@ -18,7 +19,7 @@ from metafuse.cli.tui import has_terminal, tui
 
 @click.group(
     cls=Commands,
-    commands=[evaluate, train, fuse, run, init, report, fair, tui],
+    commands=[evaluate, train, fuse, explain, run, init, report, fair, tui],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

@@ -27,7 +27,9 @@ distances = click.option(
 jobs = click.option("--jobs", "-j", type=click.IntRange(1, 4096), metavar="N", help="Threads.  [default: all cores]")
 seed = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, metavar="N", help="Random seed.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-fusion = click.option("--fusion", metavar="NAME", help="The fusion method.")
+fusion = click.option(
+    "--fusion", metavar="NAME", help="The fusion method. In train, auto unless a normalizer or an optimizer is named."
+)
 normalizer = click.option("--normalizer", metavar="NAME", help="How scores are made comparable.  [default: minmax]")
 optimizer = click.option("--optimizer", metavar="NAME", help="The optimizer that searches.")
 

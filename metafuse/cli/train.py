@@ -29,7 +29,7 @@ from metafuse.cli import options
     default=3000,
     show_default=True,
     metavar="N",
-    help="Weight vectors that a search may try.",
+    help="Weight vectors that a search may try; auto makes six searches.",
 )
 @click.option(
     "--folds",
@@ -45,6 +45,12 @@ from metafuse.cli import options
     show_default=True,
     metavar="N",
     help="Documents kept for each topic.",
+)
+@click.option(
+    "--tune", is_flag=True, help="Choose the method's own parameters, such as RRF's k, on the training topics."
+)
+@click.option(
+    "--max-runs", type=click.IntRange(1), metavar="K", help="Use only K of the runs, chosen on the training topics."
 )
 @options.seed
 @options.jobs
@@ -67,7 +73,10 @@ def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, .
 
     registry = options.registry_for(given["plugins"])
     parsed = parse_measures(measures, registry)
-    settings = {key: given[key] for key in ("fusion", "normalizer", "optimizer", "evaluations", "signed", "depth")}
+    settings = {
+        key: given[key]
+        for key in ("fusion", "normalizer", "optimizer", "evaluations", "signed", "tune", "max_runs", "depth")
+    }
     method = Method.of(registry, measure=next(iter(parsed.values())), **settings)
     options.note_unused_normalizer(registry, given["fusion"], given["normalizer"])
     check_output(output, [qrels, *name_runs(runs).values(), *given["plugins"]])
@@ -79,6 +88,8 @@ def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, .
         return
     if given["as_json"]:
         baselines = {row: each.means for row, each in outcome.baselines.items()}
-        print_json({**outcome.model.about, "baselines": baselines, "weights": outcome.model.weights})
+        print_json(
+            {**outcome.model.about, "baselines": baselines, "weights": outcome.model.weights, **outcome.model.summary}
+        )
     else:
         print_outcome(outcome, output)

@@ -6,6 +6,7 @@ from metafuse.cli.display import print_table, print_text
 from metafuse.errors import counted
 from metafuse.fusion.workflow import FUSED, Outcome
 from metafuse.measures.significance import differences, p_value
+from metafuse.parameters import as_call
 
 _BAR = 24
 
@@ -14,18 +15,24 @@ def print_outcome(outcome: Outcome, path: str) -> None:
     about = outcome.model.about
     if outcome.held_out:
         _print_held_out(outcome)
-    if weights := outcome.model.weights:
-        print_weights(weights)
+    model = outcome.model
+    if choice := model.summary.get("choice"):
+        print_text(choice)
+    if about.get("tune"):
+        tuned = [model.fusion] if model.fusion.own_normalizer() else [model.fusion, model.normalizer]
+        print_text(f"Tuned to {' on '.join(as_call(model.registry.spec_of(each)) for each in tuned)}.")
+    if model.influence:
+        print_weights(model.influence, "Weight" if model.weights else "Influence")
     figures = ", ".join(f"{name} {value:.4f}" for name, value in about["training"].items())
     print_text(f"Training {figures}, on the same {counted(about['topics'], 'topic')} that it learned from.")
     print_text(f"Saved the model to {path}")
 
 
-def print_weights(weights: Mapping[str, float]) -> None:
+def print_weights(weights: Mapping[str, float], title: str) -> None:
     largest = max(map(abs, weights.values()))
     ordered = sorted(weights.items(), key=lambda pair: -pair[1])
     rows = [[run, "█" * round(_BAR * abs(weight) / largest), f"{weight:.4f}"] for run, weight in ordered]
-    print_table(["Run", "", "Weight"], rows, labels=2)
+    print_table(["Run", "", title], rows, labels=2)
 
 
 def _print_held_out(outcome: Outcome) -> None:

@@ -8,14 +8,31 @@ from metafuse.data.atomic import write_text
 from metafuse.data.sources import PathLike, Source
 from metafuse.errors import InputError, quoted
 
+_ONE_LINE = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
 
 def read_document(path: PathLike) -> Any:
     with Source(path) as file:
         return parse_json(file.text(), file.label)
 
 
-def write_document(path: PathLike, content: Mapping[str, Any], *, indent: int | None = 2) -> None:
-    write_text(path, json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
+def write_document(path: PathLike, content: Mapping[str, Any], *, readable: bool = True) -> None:
+    write_text(path, (_laid_out(content, "") if readable else _ONE_LINE(content)) + "\n")
+
+
+def _laid_out(value: Any, indent: str) -> str:
+    """Indented, but with a list of numbers or a tree on one line."""
+    inner = indent + "  "
+    if isinstance(value, Mapping) and value:
+        return (
+            "{\n"
+            + ",\n".join(f"{inner}{_ONE_LINE(key)}: {_laid_out(each, inner)}" for key, each in value.items())
+            + f"\n{indent}}}"
+        )
+    if isinstance(value, list | tuple) and value and isinstance(value[0], Mapping | list):
+        lines = (_laid_out(each, inner) if isinstance(each, Mapping) else _ONE_LINE(each) for each in value)
+        return "[\n" + ",\n".join(inner + line for line in lines) + f"\n{indent}]"
+    return _ONE_LINE(value)
 
 
 def versioned(content: Any, format: str, version: int) -> dict[str, Any]:

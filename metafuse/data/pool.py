@@ -69,6 +69,17 @@ class Pool:
             distances=tuple(name for name in self.distances if name in names),
         )
 
+    def silencing(self, name: str) -> "Pool":
+        """The pool in which this run returns nothing."""
+        run = self.names.index(name)
+
+        def without(lists: Lists) -> Lists:
+            rows = [each[: 0 if index == run else None] for index, each in enumerate(lists.rows)]
+            scores = [each[: len(kept)] for each, kept in zip(lists.scores, rows, strict=True)]
+            return attrs.evolve(lists, rows=rows, scores=scores).of_runs(range(len(rows)))
+
+        return attrs.evolve(self, lists=list(map(without, self.lists)))
+
     def gaps(self) -> list[str]:
         """A note on each run that leaves out topics which another answers."""
         notes = []

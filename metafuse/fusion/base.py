@@ -1,6 +1,6 @@
 """What a normalizer and a fusion are."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import attrs
@@ -17,6 +17,10 @@ State: TypeAlias = Any
 """What was learned: anything that JSON can hold."""
 
 
+Grid: TypeAlias = Mapping[str, Sequence[Any]]
+"""For each parameter that can be tuned, the values to try."""
+
+
 class Ranking(NamedTuple):
     """One run's list for one topic. It is never empty."""
 
@@ -26,6 +30,8 @@ class Ranking(NamedTuple):
     """How many documents all the runs list together for this topic."""
     state: State = None
     """What the normalizer's `fit` returned for this run."""
+    run: str = ""
+    """The run's name."""
 
     @property
     def ranks(self) -> Floats:
@@ -48,6 +54,7 @@ class Normalizer:
 
     reads_scores: ClassVar[bool] = True
     """False if only the ranks matter, so that an infinite score does no harm."""
+    grid: ClassVar[Grid] = {}
 
     def fit(self, examples: Sequence[Example]) -> State:
         """Learn from one run's lists for the training topics."""
@@ -68,10 +75,15 @@ class Fusion:
 
     uses_optimizer: ClassVar[bool] = False
     """Whether `fit` has a use for an optimizer."""
-    needs_optimizer: ClassVar[bool] = False
-    """Whether it gets the default one when none is named."""
+    uses_budget: ClassVar[bool] = False
+    """Whether it runs searches of its own, which the method's `evaluations` bound."""
     uses_chance: ClassVar[bool] = True
     """False promises that, optimizer apart, the seed changes nothing, so a study need not repeat the fit."""
+    grid: ClassVar[Grid] = {}
+
+    def needs_optimizer(self) -> bool:
+        """Whether it gets the default optimizer when none is named."""
+        return False
 
     def own_normalizer(self) -> Normalizer | None:
         """The normalizer that is part of this method, if the choice is not the user's."""

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Candidates:
     """The documents that any run lists for a topic. Matrices have a row for each and a column for each run."""
 
-    __slots__ = ("_fitted", "_normalizer", "_values", "lists", "names")
+    __slots__ = ("_fitted", "_normalizer", "_unfitted", "_values", "lists", "names")
 
     def __init__(
         self, names: Sequence[str], lists: "Lists", normalizer: Normalizer, fitted: Mapping[str, State]
@@ -24,6 +24,7 @@ class Candidates:
         self.names, self.lists = names, lists
         self._normalizer, self._fitted = normalizer, fitted
         self._values: Floats | None = None
+        self._unfitted: dict[Normalizer, Floats] = {}
 
     def __len__(self) -> int:
         return len(self.lists)
@@ -32,7 +33,7 @@ class Candidates:
     def values(self) -> Floats:
         """The normalized scores, absent documents included."""
         if self._values is None:
-            self._values = self.under(self._normalizer, self._fitted)
+            self._values = self._matrix(self._normalizer, self._fitted)
         return self._values
 
     @property
@@ -47,8 +48,13 @@ class Candidates:
         """For each document, the number of runs that list it."""
         return np.bincount(np.concatenate(self.lists.rows), minlength=len(self))
 
-    def under(self, normalizer: Normalizer, fitted: Mapping[str, State] = {}) -> Floats:
-        """The matrix of values that another normalizer gives."""
+    def under(self, normalizer: Normalizer) -> Floats:
+        """The matrix of values that another normalizer gives, one that learns nothing."""
+        if normalizer not in self._unfitted:
+            self._unfitted[normalizer] = self._matrix(normalizer, {})
+        return self._unfitted[normalizer]
+
+    def _matrix(self, normalizer: Normalizer, fitted: Mapping[str, State]) -> Floats:
         size = len(self)
         by_run = np.zeros((len(self.names), size))
         for name, column, rows, scores in zip(self.names, by_run, self.lists.rows, self.lists.scores, strict=True):
@@ -59,7 +65,7 @@ class Candidates:
                     f"{self._place(name)} has an infinite score, which cannot be scaled; "
                     "use a normalizer that reads ranks only, such as reciprocal"
                 )
-            ranking = Ranking(scores, size, fitted.get(name))
+            ranking = Ranking(scores, size, fitted.get(name), name)
             try:
                 values = normalizer.normalize(ranking)
                 absent = normalizer.absent_value(ranking) if normalizer.absent is None else normalizer.absent

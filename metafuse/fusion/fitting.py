@@ -1,21 +1,34 @@
-"""Fitting a model on some topics, and scoring it on others."""
+"""Fitting a model: choosing the runs if asked, then tuning parameters if asked, then learning."""
 
+import itertools
 import json
-from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
-import numpy as np
+import attrs
 
-from metafuse.arrays import Ints, bounds_of
-from metafuse.data.pool import Pool
+from metafuse.data.splits import k_fold
 from metafuse.errors import MetafuseError, PluginError, explained
+from metafuse.fusion.base import Fusion, Normalizer
+from metafuse.fusion.method import Method
 from metafuse.fusion.model import Model
+from metafuse.fusion.scoring import evaluate_model
+from metafuse.fusion.subsets import few_runs
 from metafuse.fusion.training import Training
-from metafuse.measures.base import Measure
-from metafuse.measures.evaluation import Evaluation, evaluate_labels
-from metafuse.measures.hits import Judgments
+from metafuse.measures.evaluation import Evaluation
+
+Component = TypeVar("Component", Fusion, Normalizer)
 
 
 def fit(training: Training) -> Model:
+    if (most := training.method.max_runs) and most < len(training.names):
+        training = attrs.evolve(training, pool=training.pool.of_runs(few_runs(training, most)), layouts={})
+    if training.method.tune:
+        trainings = (attrs.evolve(training, method=each, layouts={}) for each in _variations(training.method))
+        training = max(trainings, key=_inner_figure)
+    return _learn(training)
+
+
+def _learn(training: Training) -> Model:
     method = training.method
     try:
         # Through JSON, so that a model just trained and the same model loaded again cannot differ.
@@ -37,22 +50,31 @@ def fit(training: Training) -> Model:
     )
 
 
-def evaluate_model(model: Model, pool: Pool, measures: Mapping[str, Measure]) -> Evaluation:
-    """The figures of the very run that `fuse` would write."""
-    pool = pool.of_runs(model.runs)
-    return evaluate_rankings(pool, [rows for rows, _ in model.rank_pool(pool)], measures)
+def _variations(method: Method) -> list[Method]:
+    """The method as given, which wins a tie, and then at every point of its components' grids."""
+
+    def of(component: Component) -> list[Component]:
+        points = itertools.product(*component.grid.values())
+        return [attrs.evolve(component, **dict(zip(component.grid, point, strict=True))) for point in points]
+
+    normalizers = [None] if method.fusion.own_normalizer() else of(method.normalizer)
+    pairs = itertools.product(of(method.fusion), normalizers)
+    return [
+        method,
+        *(
+            attrs.evolve(method, fusion=fusion, normalizer=other or fusion.own_normalizer() or method.normalizer)
+            for fusion, other in pairs
+        ),
+    ]
 
 
-def evaluate_member(name: str, pool: Pool, measures: Mapping[str, Measure], depth: int) -> Evaluation:
-    run = pool.names.index(name)
-    return evaluate_rankings(pool, [lists.rows[run][:depth] for lists in pool.lists], measures)
-
-
-def best_member(pool: Pool, measure: Measure, depth: int) -> str:
-    return max(pool.names, key=lambda name: evaluate_member(name, pool, {"": measure}, depth).means[""])
-
-
-def evaluate_rankings(pool: Pool, rankings: Sequence[Ints], measures: Mapping[str, Measure]) -> Evaluation:
-    labels = np.concatenate([lists.labels[rows] for lists, rows in zip(pool.lists, rankings, strict=True)])
-    judgments = Judgments.of([lists.judgments for lists in pool.lists])
-    return evaluate_labels(measures, pool.topics, judgments, labels, bounds_of([len(rows) for rows in rankings]))
+def _inner_figure(training: Training) -> float:
+    """Cross-validated inside the training topics, since a method that learns flatters itself on its own."""
+    pool, measures = training.judged_pool(), {"": training.method.measure}
+    if len(pool.lists) < 2:
+        return 0.0
+    parts = [
+        evaluate_model(_learn(training.of_topics(split.train)), pool.of_topics(split.test), measures)
+        for split in k_fold(pool.topics, 2)
+    ]
+    return Evaluation.joined(parts).means[""]

@@ -12,7 +12,7 @@ from metafuse.registry import Kind, Registry
 from metafuse.search.loop import DEFAULT_EVALUATIONS, DEFAULT_OPTIMIZER
 from metafuse.search.protocol import Optimizer
 
-DEFAULT_FUSION = "linear"
+DEFAULT_FUSION = "auto"
 DEFAULT_NORMALIZER = "minmax"
 DEFAULT_DEPTH = 1000
 
@@ -26,6 +26,8 @@ class Method:
     measure: Measure
     evaluations: int = param(DEFAULT_EVALUATIONS, "Weight vectors that the optimizer may try", ge=1, le=10**9)
     signed: bool = param(False, "Let the optimizer find negative weights too")
+    tune: bool = param(False, "Choose the parameters of the fusion and the normalizer on the training topics")
+    max_runs: int | None = param(None, "Use only this many of the runs, chosen on the training topics", ge=1)
     depth: int = param(DEFAULT_DEPTH, "Documents kept for each topic", ge=1, le=10**9)
 
     @classmethod
@@ -46,11 +48,13 @@ class Method:
             with at_key(kind):
                 return registry.create(kind, spec)
 
-        fusion = create("fusion", fusion or ("linear" if normalizer or optimizer else DEFAULT_FUSION))
+        fusion = create(
+            "fusion", fusion or ("linear" if normalizer or optimizer or settings.get("signed") else DEFAULT_FUSION)
+        )
         normalizer = create("normalizer", DEFAULT_NORMALIZER if normalizer is None else normalizer)
         if optimizer and not fusion.uses_optimizer:
             raise ParameterError("optimizer", f"the fusion {registry.name_of(fusion)!r} has no use for one")
-        if optimizer or fusion.needs_optimizer:
+        if optimizer or fusion.needs_optimizer():
             optimizer = create("optimizer", optimizer or DEFAULT_OPTIMIZER)
         if iterations is not None:
             # An optimizer without a population gets the budget of the paper's, so that comparisons stay fair.
@@ -63,6 +67,10 @@ class Method:
             measure=parse_measure(measure, registry),
             **settings,
         )
+
+    def __attrs_post_init__(self) -> None:
+        if self.tune and not (self.fusion.grid or (self.normalizer.grid and not self.fusion.own_normalizer())):
+            raise ParameterError("tune", "neither the fusion nor the normalizer has a parameter to tune")
 
     @property
     def measure_name(self) -> str:
@@ -80,4 +88,7 @@ class Method:
                 "evaluations": self.evaluations,
                 "signed": self.signed,
             }
+        elif self.fusion.uses_budget:
+            settings["evaluations"] = self.evaluations
+        settings |= {"tune": self.tune, "max_runs": self.max_runs}
         return settings | {"measure": self.measure_name, "depth": self.depth}

@@ -13,6 +13,7 @@ from metafuse.errors import InputError, MetafuseError, PluginError, counted, exp
 from metafuse.fusion import ordering
 from metafuse.fusion.base import Fusion, Normalizer, State
 from metafuse.fusion.candidates import Candidates
+from metafuse.fusion.serving import Results, aligned
 from metafuse.parameters import REQUIRED, build, param
 from metafuse.registry import Registry, registry_with
 
@@ -49,6 +50,17 @@ class Model:
     def summary(self) -> dict[str, Any]:
         """What a fusion that makes choices says of them, under `summary` in its state."""
         return self.state.get("summary", {}) if isinstance(self.state, dict) else {}
+
+    @property
+    def influence(self) -> dict[str, float] | None:
+        """The weights; or for a fusion that is no weighted sum, its own account of how much it relies on each run."""
+        return self.weights or self.summary.get("influence")
+
+    def serve(self, results: Mapping[str, Results]) -> list[tuple[Any, float]]:
+        """Fuse one query's lists, `{name: [(id, score), ...]}`, into one list, best first, just as `fuse` would."""
+        ids, lists = aligned(results, self.runs, self.distances)
+        rows, scores = self.rank(lists)
+        return list(zip(map(ids.__getitem__, rows.tolist()), scores.tolist(), strict=True))
 
     def fuse(self, runs: Any, *, depth: int | None = None, name: str = "metafuse") -> "Run":
         """Fuse the model's runs, found among `runs` by name. Any others are left out."""

@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
-from metafuse.fusion.base import Fusion, Normalizer, State
+from metafuse.fusion.base import Fusion, Grid, Normalizer, State
 from metafuse.fusion.candidates import Candidates
-from metafuse.fusion.normalizers import Reciprocal
+from metafuse.fusion.normalizers import BordaPoints, Geometric, InverseSquare, Reciprocal
 from metafuse.parameters import param
 
 if TYPE_CHECKING:
@@ -28,9 +28,12 @@ class CombSum(Fusion):
         return topic.values
 
     def fit(self, training: "Training") -> State:
-        if training.optimizer is None:
-            return weights_state(training.names, np.ones(len(training.names)))
-        return weights_state(training.names, training.search_weights(self.terms))
+        weights = training.search_weights() if training.optimizer else self.weights_for(training)
+        return weights_state(training.names, weights)
+
+    def weights_for(self, training: "Training") -> Floats:
+        """The weights when there is no optimizer to find them."""
+        return np.ones(len(training.names))
 
     def score(self, state: State, topic: Candidates) -> Floats:
         return weighted_sum(self.terms(topic), [state["weights"][name] for name in topic.names])
@@ -40,7 +43,8 @@ class CombSum(Fusion):
 class Linear(CombSum):
     """A weighted sum of the normalized scores, with the weights found by an optimizer."""
 
-    needs_optimizer: ClassVar[bool] = True
+    def needs_optimizer(self) -> bool:
+        return True
 
 
 @attrs.frozen(kw_only=True)
@@ -56,9 +60,89 @@ class ReciprocalRankFusion(CombSum):
     """The sum of 1 / (k + rank) (Cormack, Clarke and Buettcher 2009)."""
 
     k: float = param(60.0, "The larger, the less the top ranks stand out", ge=0)
+    grid: ClassVar[Grid] = Reciprocal.grid
 
     def own_normalizer(self) -> Normalizer:
         return Reciprocal(k=self.k)
+
+
+@attrs.frozen(kw_only=True)
+class CombAnz(CombSum):
+    """CombSUM over the number of runs that list the document."""
+
+    def terms(self, topic: Candidates) -> Floats:
+        return boosted(topic, 1 / topic.votes)
+
+
+@attrs.frozen(kw_only=True)
+class CombGmnz(CombSum):
+    """CombSUM times a power of the number of runs that list the document (Lee 1997)."""
+
+    gamma: float = param(0.5, "The power: 0 is CombSUM and 1 is CombMNZ", ge=-10, le=10)
+    grid: ClassVar[Grid] = {"gamma": [-0.5, -0.25, 0, 0.25, 0.5, 0.75, 1]}
+
+    def terms(self, topic: Candidates) -> Floats:
+        return boosted(topic, topic.votes**self.gamma)
+
+
+@attrs.frozen(kw_only=True)
+class InverseSquareRank(CombMnz):
+    """The sum of 1 / rank^2, times the number of runs that list the document (Mourao et al. 2015)."""
+
+    def own_normalizer(self) -> Normalizer:
+        return InverseSquare()
+
+
+@attrs.frozen(kw_only=True)
+class LogIsr(InverseSquareRank):
+    """ISR with the logarithm of that number, so a document in one run only scores 0."""
+
+    def terms(self, topic: Candidates) -> Floats:
+        return boosted(topic, np.log(topic.votes))
+
+
+@attrs.frozen(kw_only=True)
+class LogNIsr(InverseSquareRank):
+    """ISR with the logarithm of that number plus sigma."""
+
+    sigma: float = param(0.01, "What keeps a document in one run only above 0", ge=0, le=1)
+    grid: ClassVar[Grid] = {"sigma": [0.01, 0.1, 0.3, 1]}
+
+    def terms(self, topic: Candidates) -> Floats:
+        return boosted(topic, np.log(topic.votes + self.sigma))
+
+
+@attrs.frozen(kw_only=True)
+class RankBiasedCentroid(CombSum):
+    """The sum of (1 - phi) phi^(rank - 1) (Bailey et al. 2017)."""
+
+    phi: float = param(0.95, "Persistence: the larger, the deeper the ranks that matter", gt=0, lt=1)
+    grid: ClassVar[Grid] = {"phi": [0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995]}
+
+    def own_normalizer(self) -> Normalizer:
+        return Geometric(persistence=self.phi)
+
+
+@attrs.frozen(kw_only=True)
+class BordaFuse(CombSum):
+    """The sum of Borda points (Aslam and Montague 2001)."""
+
+    def own_normalizer(self) -> Normalizer:
+        return BordaPoints()
+
+
+@attrs.frozen(kw_only=True)
+class PerformanceWeights(CombSum):
+    """A sum weighted by a power of each run's own training figure, such as its MAP."""
+
+    power: float = param(2.0, "The larger, the more the best runs count", ge=0, le=100)
+    uses_optimizer: ClassVar[bool] = False
+    grid: ClassVar[Grid] = {"power": [0, 1, 2, 3, 4, 6, 8]}
+
+    def weights_for(self, training: "Training") -> Floats:
+        figures = training.member_figures()
+        weights = (figures / figures.max()) ** self.power if figures.max() > 0 else np.ones(len(figures))
+        return weights / float(weights.sum())
 
 
 def boosted(topic: Candidates, factor: np.ndarray) -> Floats:

@@ -1,8 +1,7 @@
 """What a fusion may learn from: the training topics, and nothing else."""
 
 import functools
-import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
@@ -15,6 +14,7 @@ from metafuse.errors import InputError
 from metafuse.fusion.base import Example, Normalizer, State
 from metafuse.fusion.candidates import Candidates
 from metafuse.fusion.method import Method
+from metafuse.fusion.scoring import member_figures
 from metafuse.search.loop import SearchResult, optimize
 from metafuse.search.protocol import Optimizer
 from metafuse.search.spaces import SignedWeights, Simplex
@@ -22,12 +22,10 @@ from metafuse.search.spaces import SignedWeights, Simplex
 if TYPE_CHECKING:
     from metafuse.fusion.scorer import PreparedTopic, Scorer
 
-Progress: TypeAlias = Callable[[int, float], None]
-"""Is told the evaluations spent and the best score so far. It may raise, to cancel."""
+Progress: TypeAlias = Callable[[int, float | None], None]
+"""Is told the evaluations spent and the best score so far, if there is one. It may raise, to cancel."""
 Terms: TypeAlias = Callable[[Candidates], Floats]
 Layouts: TypeAlias = dict[str, dict[str, "PreparedTopic"]]
-
-_VALUES: Terms = operator.attrgetter("values")
 
 
 @attrs.define(eq=False, slots=False)
@@ -59,15 +57,28 @@ class Training:
         return self.fit_normalizer(self.method.normalizer)
 
     def topics(self) -> Iterator[Candidates]:
-        return map(self._candidates, self._judged())
+        return map(self._candidates, self.judged_pool().lists)
 
     def relevant(self, topic: Candidates) -> Flags:
         return topic.lists.labels >= self.method.measure.rel
 
+    def report(self, done: float = 0) -> None:
+        """Tell the share of a long fit that is done, if it is known, and give a cancellation its chance."""
+        if self.progress:
+            self.progress(round(done * self.method.evaluations), None)
+
+    def member_figures(self) -> Floats:
+        """The method's measure for each run on its own."""
+        return member_figures(self.judged_pool(), self.method.measure, self.method.depth)
+
+    def of_topics(self, topics: Iterable[str]) -> "Training":
+        """The same on fewer topics, as for an inner split."""
+        return attrs.evolve(self, pool=self.pool.of_topics(topics))
+
     def fit_normalizer(self, normalizer: Normalizer) -> dict[str, State]:
         if type(normalizer).fit is Normalizer.fit:
             return {}
-        level, topics = self.method.measure.rel, self._judged()
+        level, topics = self.method.measure.rel, self.judged_pool().lists
         totals = [int((lists.judgments >= level).sum()) for lists in topics]
         return {
             name: normalizer.fit(
@@ -79,22 +90,24 @@ class Training:
             for run, name in enumerate(self.names)
         }
 
-    def prepared(self, terms: Terms = _VALUES) -> list["PreparedTopic"]:
-        """Each topic's matrix of terms, laid out for the kernel."""
+    def prepared(self, terms: Terms | None = None) -> list["PreparedTopic"]:
+        """Each topic's matrix of terms, laid out for the kernel. By default they are the fusion's own."""
         from metafuse.fusion.scorer import PreparedTopic  # importing numba takes a third of a second
 
         method = self.method
+        own = getattr(method.fusion, "terms", lambda topic: topic.values)
+        terms = terms or own
         # With a fitted normalizer, a topic's layout depends on the other training topics too.
-        reusable = not self.fitted and terms == getattr(method.fusion, "terms", None)
+        reusable = not self.fitted and terms == own
         known = (
             self.layouts.setdefault(repr((method.fusion, method.normalizer, method.measure)), {}) if reusable else {}
         )
-        for lists in self._judged():
+        for lists in self.judged_pool().lists:
             if lists.topic not in known:
                 known[lists.topic] = PreparedTopic.of(lists, terms(self._candidates(lists)), method.measure)
         return [known[topic] for topic in self.pool.topics]
 
-    def scorer(self, terms: Terms = _VALUES) -> "Scorer":
+    def scorer(self, terms: Terms | None = None) -> "Scorer":
         """The method's measure on the training topics, as a function of the weights of the terms."""
         from metafuse.fusion.scorer import Scorer
 
@@ -102,12 +115,12 @@ class Training:
 
     def warm_up(self) -> None:
         """Load the kernel if it will be needed, so that a timed fit does not pay for that."""
-        if self.optimizer:
+        if self.optimizer or self.method.fusion.uses_budget:
             from metafuse.fusion.scorer import load_kernel
 
             load_kernel(getattr(self.optimizer, "population", None) or 32)
 
-    def search_weights(self, terms: Terms = _VALUES) -> Floats:
+    def search_weights(self, terms: Terms | None = None) -> Floats:
         """The weights of the terms that the method's optimizer finds."""
         method = self.method
         result = optimize(
@@ -125,9 +138,9 @@ class Training:
     def _candidates(self, lists: Lists) -> Candidates:
         return Candidates(self.names, lists, self.method.normalizer, self.fitted)
 
-    def _judged(self) -> Sequence[Lists]:
+    def judged_pool(self) -> Pool:
         if not self.pool.judged:
             raise InputError(
                 "this method learns from relevance judgments; make a model with `metafuse train`, and fuse with --model"
             )
-        return self.pool.lists
+        return self.pool

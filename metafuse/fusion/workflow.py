@@ -1,7 +1,7 @@
 """Training and fusing, from runs and qrels in any form."""
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -13,9 +13,10 @@ from metafuse.data.reading import read_qrels, read_runs
 from metafuse.data.splits import k_fold
 from metafuse.data.tables import Run
 from metafuse.errors import InputError, quoted, warn
-from metafuse.fusion.fitting import best_member, evaluate_member, evaluate_model, fit
+from metafuse.fusion.fitting import fit
 from metafuse.fusion.method import DEFAULT_DEPTH, Method
 from metafuse.fusion.model import Model
+from metafuse.fusion.scoring import best_member, evaluate_member, evaluate_model
 from metafuse.fusion.training import Layouts, Training
 from metafuse.measures import base
 from metafuse.measures.base import Measure
@@ -50,6 +51,8 @@ def train(
     measure: Any = "AP",
     evaluations: int = DEFAULT_EVALUATIONS,
     signed: bool = False,
+    tune: bool = False,
+    max_runs: int | None = None,
     depth: int = DEFAULT_DEPTH,
     folds: int | None = 0,
     seed: int = 0,
@@ -59,7 +62,7 @@ def train(
     """Fit a model on all judged topics. With `folds`, `model.about["held_out"]` has cross-validated figures."""
     registry = registry or registry_with()
     measures = parse_measures(measure, registry)
-    settings = {"evaluations": evaluations, "signed": signed, "depth": depth}
+    settings = {"evaluations": evaluations, "signed": signed, "tune": tune, "max_runs": max_runs, "depth": depth}
     method = Method.of(registry, fusion, normalizer, optimizer, measure=next(iter(measures.values())), **settings)
     return validate_and_fit(judged_pool(qrels, runs, jobs), method, measures, folds, seed, jobs).model
 
@@ -106,10 +109,11 @@ def validate_and_fit(
     layouts: Layouts = {}
 
     def training_on(topics: Pool, step: int) -> Training:
-        def report(spent: int, _: float) -> None:
-            progress((step + min(1, spent / method.evaluations)) / (len(splits) + 1))
+        def report(spent: int, _: float | None) -> None:
+            if spent:
+                progress((step + min(1, spent / method.evaluations)) / (len(splits) + 1))
 
-        report(0, 0)
+        progress(step / (len(splits) + 1))
         return Training(topics, method, seed, thread_count(jobs), report, layouts)
 
     plain = fit(Training(pool, Method.of(method.registry, "combsum", _finite_for(pool), depth=method.depth)))
@@ -132,15 +136,27 @@ def validate_and_fit(
     about: dict[str, Any] = {
         "training": evaluate_model(model, pool, measures).means,
         "held_out": held_out[FUSED].means if held_out else None,
+        **({"weight_range": ranges} if (ranges := influence_range(fold_models)) else {}),
         "topics": len(pool.lists),
         "folds": int(folds),
         "measure": method.measure_name,
-        **{key: value for key, value in settings.items() if key in ("optimizer", "signed")},
+        **{
+            key: value
+            for key, value in settings.items()
+            if key in ("optimizer", "signed", "tune", "max_runs") and value
+        },
         "evaluations": sum(search.evaluations for search in training.searches),
         "seed": int(seed),
         "metafuse": __version__,
     }
     return Outcome(attrs.evolve(model, about=about), held_out, fold_models)
+
+
+def influence_range(models: Sequence[Model]) -> dict[str, list[float]]:
+    """Each run's lowest and highest weight among some models. One that a model leaves out has 0 there."""
+    found = [model.influence for model in models if model.influence]
+    runs = dict.fromkeys(run for each in found for run in each)
+    return {run: [round(end(each.get(run, 0) for each in found), 4) for end in (min, max)] for run in runs}
 
 
 def check_learnable(pool: Pool, measure: Measure, name: str) -> None:

@@ -47,7 +47,7 @@ class TrialStarted(TrialEvent):
 class TrialProgressed(TrialEvent):
     evaluations: int
     budget: int
-    best: float
+    best: float | None
 
 
 @attrs.frozen

@@ -114,9 +114,9 @@ class Results:
 
     def save(self, folder: Path) -> None:
         content = attrs.asdict(self, filter=lambda _, value: value is not self.trials) | {"trials": self.trials}
-        # Indenting makes Python's JSON encoder several times slower, and no one reads a large study by eye.
-        indent = 1 if len(self.trials) <= 200 else None
-        write_document(results_file(folder), {"format": FORMAT, "version": VERSION, **content}, indent=indent)
+        # Laying it out is several times slower, and no one reads a large study by eye.
+        readable = len(self.trials) <= 200
+        write_document(results_file(folder), {"format": FORMAT, "version": VERSION, **content}, readable=readable)
 
     @classmethod
     def load(cls, where: PathLike) -> "Results":

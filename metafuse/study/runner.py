@@ -137,7 +137,7 @@ class Runner:
     def _reporter(self, trial: Trial, inbox: "queue.SimpleQueue[Any]") -> Progress:
         due, budget = 0.0, trial.variant.settings.get("evaluations", 0)
 
-        def report(spent: int, best: float) -> None:
+        def report(spent: int, best: float | None) -> None:
             nonlocal due
             if self._cancelled.is_set():
                 raise Cancelled("cancelled")

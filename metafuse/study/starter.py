@@ -19,6 +19,7 @@ STARTER_METHODS: dict[str, Table] = {
     "RRF": {"fusion": "rrf"},
     "Regression": {"fusion": "regression"},
     "PSO-DE": {"fusion": "linear", "optimizer": "pso-de", "evaluations": 3000},
+    "Auto": {"fusion": "auto"},
 }
 
 _TEMPLATE = """\

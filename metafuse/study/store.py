@@ -59,7 +59,7 @@ class Store:
     def put(self, key: str, outcome: Outcome) -> None:
         content = attrs.asdict(outcome, recurse=False)
         heading = {"format": _FORMAT, "version": _VERSION, "check": digest(key, content)}
-        write_document(self._path(key), heading | content, indent=None)
+        write_document(self._path(key), heading | content, readable=False)
 
     def put_results(self, results: Results) -> None:
         file = results_file(self._folder)

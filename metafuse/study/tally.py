@@ -43,7 +43,7 @@ class Tally:
             case events.TrialProgressed():
                 self._running[event.key] = event.evaluations, event.budget
                 method = self.methods[event.method]
-                if method.curve_key == event.key or not method.curve:
+                if event.best is not None and (method.curve_key == event.key or not method.curve):
                     method.curve_key, method.curve = (
                         event.key,
                         [*method.curve[-500:], [event.evaluations, event.best]],

@@ -13,7 +13,7 @@ from metafuse.registry import Registry
 from metafuse.study.scenario import Scenario
 
 Table: TypeAlias = dict[str, Any]
-Progress: TypeAlias = Callable[[int, float], None]
+Progress: TypeAlias = Callable[[int, float | None], None]
 
 
 @attrs.frozen

@@ -14,7 +14,7 @@ from metafuse.fusion.method import Method
 from metafuse.fusion.workflow import judged_pool, validate_and_fit
 from metafuse.registry import registry_with
 
-FUSIONS = [name for name in registry_with().components["fusion"] if name != "wsum"]
+FUSIONS = list(registry_with().components["fusion"])
 
 
 @pytest.mark.parametrize("fusion", FUSIONS)
@@ -29,12 +29,13 @@ def test_trec_eval_gives_the_written_run_the_reported_figure(small, fusion):
 
 
 @pytest.mark.parametrize("fusion", FUSIONS)
-def test_held_out_judgments_change_nothing_that_is_learned(small, fusion):
-    qrels, runs = small
+def test_held_out_judgments_change_nothing_that_is_learned(fusion):
+    qrels, runs = mf.simulate(topics=16, runs=4, depth=40, relevant=6)
     changed = qrels.to_dict()
     for topic in sorted(changed)[::2]:
         changed[topic] = {document: int(label == 0) for document, label in changed[topic].items()}
-    method = Method.of(registry_with(), fusion, evaluations=90)
+    tune = bool(registry_with().create("fusion", fusion).grid)
+    method = Method.of(registry_with(), fusion, evaluations=90, tune=tune, max_runs=3)
     before, after = (
         validate_and_fit(judged_pool(each, runs), method, {"AP": method.measure}, 2, 0, 1).fold_models[0].to_dict()
         for each in (qrels, changed)

@@ -36,6 +36,8 @@ class MethodKeys:
     evaluations: int | None = param(None, "The search's budget; 3,000 if unset", ge=1)
     iterations: int | None = param(None, "The budget as in the paper: population x (iterations + 1)", ge=0)
     signed: bool | None = param(None, "Let the optimizer find negative weights too")
+    tune: bool | None = param(None, "Choose the parameters of the fusion and the normalizer on the training topics")
+    max_runs: int | None = param(None, "Use only this many of the runs, chosen on the training topics", ge=1)
 
     def __attrs_post_init__(self) -> None:
         if self.evaluations is not None and self.iterations is not None:
@@ -150,7 +152,7 @@ class FusionSubject:
                 model, about={"topics": len(qrels.topics), "seed": self._scenario.seed, **variant.settings}
             ).save(path)
         else:
-            pool = Pool.align(runs)
+            pool = Pool.align([run for run in runs if run.name in model.runs])
             pool.to_run("metafuse", model.rank_pool(pool)).save(path)
         return f"the {'model' if is_model else 'fused run'}, fitted on all runs and all judged topics"
 

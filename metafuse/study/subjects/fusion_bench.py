@@ -9,8 +9,10 @@ import attrs
 
 from metafuse.data.pool import Pool
 from metafuse.data.splits import Split
-from metafuse.fusion.fitting import best_member, evaluate_member, evaluate_model, evaluate_rankings, fit
+from metafuse.fusion.fitting import fit
 from metafuse.fusion.method import Method
+from metafuse.fusion.model import Model
+from metafuse.fusion.scoring import best_member, evaluate_member, evaluate_model, evaluate_rankings
 from metafuse.fusion.training import Layouts, Training
 from metafuse.measures.base import Measure
 from metafuse.measures.evaluation import Evaluation
@@ -67,8 +69,9 @@ class FusionBench:
         return Outcome(
             training=evaluate_model(model, seen, measures).means,
             **_held_out(evaluate_rankings(applied, rankings, measures) if split.test else None),
-            weights=model.weights,
-            learned=model.summary,
+            weights=model.influence,
+            learned={key: value for key, value in model.summary.items() if key != "influence"}
+            | (_chosen(model) if training.method.tune or training.method.max_runs else {}),
             history=[list(step) for step in training.searches[0].history] if len(training.searches) == 1 else [],
             evaluations=sum(search.evaluations for search in training.searches),
             training_seconds=trained - began,
@@ -93,6 +96,10 @@ def _best_member(seen: Pool, unseen: Pool, measures: Mapping[str, Measure], dept
         **_held_out(held_out),
         learned={"run": name},
     )
+
+
+def _chosen(model: Model) -> Table:
+    return {key: value for key, value in model.to_dict().items() if key in ("runs", "fusion", "normalizer")}
 
 
 def _held_out(evaluation: Evaluation | None) -> dict[str, Any]:

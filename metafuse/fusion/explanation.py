@@ -1,0 +1,115 @@
+"""Why a model does what it does: what each run adds, how the runs overlap, and where fusion gains and loses."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Floats
+from metafuse.data.pool import Pool
+from metafuse.data.reading import name_runs, read_qrels, read_runs
+from metafuse.data.splits import k_fold
+from metafuse.fusion.fitting import fit
+from metafuse.fusion.method import Method
+from metafuse.fusion.model import Model
+from metafuse.fusion.scoring import evaluate_member, evaluate_model, member_figures
+from metafuse.fusion.training import Layouts, Training
+from metafuse.fusion.workflow import influence_range, judged_pool
+from metafuse.measures.spelling import parse_measures
+from metafuse.threads import thread_count
+
+OVERLAP_DEPTH = 100
+
+
+@attrs.frozen
+class RunPart:
+    weight: float | None
+    weight_range: list[float] | None
+    """Its lowest and highest weight in the folds of a cross-validation."""
+    alone: float
+    loss_if_dropped: float
+    """With the other weights left as they are."""
+    only_relevant: int
+    """Relevant documents that no other run lists."""
+    overlap: dict[str, float]
+    """With each other run: the mean share of their first 100 documents that both have."""
+
+
+@attrs.frozen
+class Explanation:
+    measure: str
+    fused: float
+    choice: str
+    best_run: str
+    runs: dict[str, RunPart]
+    gains: dict[str, float]
+    """For each topic, over the best single run; the largest first."""
+
+
+def explain(
+    model: Model, qrels: Any, runs: Any, *, measure: Any = None, folds: int = 5, jobs: int | None = None
+) -> Explanation:
+    """If the model was trained without folds, it is trained again in `folds` folds for the weights' spread."""
+    members = read_runs(model.pick(name_runs(runs)), distances=model.distances, jobs=jobs)
+    pool = judged_pool(read_qrels(qrels), members)
+    name, chosen = next(iter(parse_measures(measure or model.about.get("measure", "AP"), model.registry).items()))
+    fused, alone = evaluate_model(model, pool, {name: chosen}), member_figures(pool, chosen, model.depth)
+    best, overlap = pool.names[int(alone.argmax())], _overlap(pool)
+    gains = fused.values[name] - evaluate_member(best, pool, {name: chosen}, model.depth).values[name]
+    ranges = model.about.get("weight_range") or _refitted_range(model, pool, min(folds, len(pool.lists)), jobs)
+    only = np.zeros(len(pool.names), int)
+    for lists in pool.lists:
+        rare = (lists.labels >= chosen.rel) & (np.bincount(np.concatenate(lists.rows), minlength=len(lists)) == 1)
+        only += [int(rare[rows].sum()) for rows in lists.rows]
+    parts = {
+        run: RunPart(
+            (model.influence or {}).get(run),
+            ranges.get(run),
+            float(alone[index]),
+            fused.means[name] - evaluate_model(model, pool.silencing(run), {name: chosen}).means[name],
+            int(only[index]),
+            {other: float(share) for other, share in zip(pool.names, overlap[index], strict=True) if other != run},
+        )
+        for index, run in enumerate(pool.names)
+    }
+    ordered = {pool.topics[index]: float(gains[index]) for index in np.argsort(-gains, kind="stable")}
+    return Explanation(name, fused.means[name], model.summary.get("choice", ""), best, parts, ordered)
+
+
+def _overlap(pool: Pool) -> Floats:
+    total = np.zeros((len(pool.names), len(pool.names)))
+    for lists in pool.lists:
+        top = np.zeros((len(pool.names), len(lists)), np.float32)
+        for flags, rows in zip(top, lists.rows, strict=True):
+            flags[rows[:OVERLAP_DEPTH]] = 1
+        sizes = top.sum(axis=1)
+        total += top @ top.T / np.maximum(np.maximum.outer(sizes, sizes), 1)
+    return total / len(pool.lists)
+
+
+def _refitted_range(model: Model, pool: Pool, folds: int, jobs: int | None) -> dict[str, list[float]]:
+    about = model.about
+    optimizer = about.get("optimizer")
+    if (
+        folds < 2
+        or model.influence is None
+        or (optimizer and optimizer["name"] not in model.registry.components["optimizer"])
+    ):
+        return {}
+    budget = {"evaluations": about["evaluations"]} if optimizer else {}
+    method = Method.of(
+        model.registry,
+        model.fusion,
+        model.normalizer,
+        optimizer,
+        measure=about.get("measure", "AP"),
+        depth=model.depth,
+        signed=about.get("signed", False),
+        **budget,
+    )
+    layouts: Layouts = {}
+    trainings = (
+        Training(pool.of_topics(split.train), method, about.get("seed", 0), thread_count(jobs), None, layouts)
+        for split in k_fold(pool.topics, folds)
+    )
+    return influence_range(list(map(fit, trainings)))

@@ -1,0 +1,46 @@
+"""One query's result lists, as a service has them, in the form that a model ranks."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from metafuse.data.lists import Lists
+from metafuse.errors import InputError, quoted, unknown
+
+Results = Sequence[tuple[Any, float]] | Mapping[Any, float]
+
+
+def aligned(
+    results: Mapping[str, Results], names: Sequence[str], distances: Collection[str]
+) -> tuple[list[Any], Lists]:
+    """The ids of the union in the order of their numbers, and the lists. These may come in any order."""
+    given = []
+    for name in names:
+        if name not in results:
+            others = [each for each in results if each not in names]
+            hint = f"; {unknown('run', str(others[0]), names)}" if others else "; give [] if it found nothing"
+            raise InputError(f"there is no list for the run {quoted(name)}{hint}")
+        try:
+            given.append(scores := dict(results[name]))
+        except (TypeError, ValueError):
+            raise InputError(f"the list of {quoted(name)} must hold pairs of an id and a score") from None
+        if len(scores) < len(results[name]):
+            raise InputError(f"a document is repeated in the list of {quoted(name)}")
+    # Ids are ordered as text, whatever their type, as they are in a file.
+    ids = sorted(set().union(*given), key=str, reverse=True)
+    number, rows, values = dict(zip(ids, range(len(ids)), strict=True)).__getitem__, [], []
+    for name, listed in zip(names, given, strict=True):
+        try:
+            value = np.fromiter(listed.values(), float, len(listed))
+        except (TypeError, ValueError):
+            raise InputError(f"a score in the list of {quoted(name)} is not a number") from None
+        row, value = np.fromiter(map(number, listed), int, len(listed)), 0.0 - value if name in distances else value
+        if len(value) < 2 or not (value[:-1] > value[1:]).all():
+            if np.isnan(value).any():
+                raise InputError(f"a score in the list of {quoted(name)} is NaN")
+            order = np.lexsort((row, -value))
+            row, value = row[order], value[order]
+        rows.append(row)
+        values.append(value)
+    return ids, Lists("", np.arange(len(ids)), rows, values)
