@@ -6,7 +6,7 @@ import sys
 import warnings
 from pathlib import Path
 
-NAMES = ["objective", "held_out", "serving", "terminal_ui"]
+NAMES = ["objective", "held_out", "serving", "optimizers", "default_optimizer", "terminal_ui"]
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or set(sys.argv[2:]) - set(NAMES):

@@ -87,6 +87,11 @@ class Parameter:
         limits = " and ".join(f"{_BOUNDS[name][1]} {limit:,}" for name, limit in self.bounds.items())
         return _describe(self.type) + (f", {limits}" if limits else "")
 
+    @property
+    def shown_default(self) -> str:
+        unset = self.default is None or self.default in ("", (), {}) or attrs.has(type(self.default))
+        return "required" if self.default is REQUIRED else "unset" if unset else as_typed(self.default)
+
     def check(self, value: object) -> Any:
         """The value as this parameter's type; nothing is rounded or read from text."""
         try:

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -23,7 +23,7 @@ HOOKS: dict[Kind, str] = {
     "measure": "metafuse_measures",
     "policy": "metafuse_policies",
 }
-_MAIN_METHOD: dict[Kind, str] = {
+MAIN_METHOD: dict[Kind, str] = {
     "optimizer": "search",
     "normalizer": "normalize",
     "fusion": "score",
@@ -47,6 +47,14 @@ class Component:
     def parameters(self) -> list[Parameter]:
         return parameters(self.cls)
 
+    def described(self) -> dict[str, Any]:
+        fields = {
+            each.name: {"default": each.shown_default, "accepts": each.accepted, "help": each.help}
+            for each in self.parameters
+        }
+        origin = {"origin": self.plugin.origin, "version": self.plugin.version}
+        return {"kind": self.kind, "name": self.name, **origin, "summary": self.summary, "parameters": fields}
+
 
 @attrs.frozen
 class Problem:
@@ -66,20 +74,27 @@ class Registry:
         self.components: dict[Kind, dict[str, Component]] = {kind: {} for kind in HOOKS}
         self.problems: list[Problem] = []
         for plugin in [*installed_plugins(), *(file.plugin() for file in self.files)]:
+            before = {kind: dict(group) for kind, group in self.components.items()}
             try:
                 self._register(plugin)
             except (Exception, SystemExit) as error:
+                self.components = before
                 self.problems.append(Problem(plugin, f"failed to load: {explained(error)}"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return registry_with, (self.files,)
 
+    def has(self, kind: Kind, name: str) -> bool:
+        return _folded(name) in map(_folded, self.components[kind])
+
     def find(self, kind: Kind, name: str) -> Component:
-        for component in self.components[kind].values():
-            if _folded(component.name) == _folded(name):
-                return component
-        hints = "".join(f"\nNote: {problem}" for problem in self.problems)
-        raise InputError(unknown(kind, name, self.components[kind]) + hints)
+        return self._matching(kind, name, self.components[kind].values())[0]
+
+    def find_all(self, name: str) -> list[Component]:
+        """Components of different kinds may share a name."""
+        return self._matching(
+            "component", name, [each for group in self.components.values() for each in group.values()]
+        )
 
     def create(self, kind: Kind, spec: Any) -> Any:
         """A component from `"name"`, `"name(key=value)"`, `{"name": ..., key: value}` or an instance."""
@@ -87,7 +102,7 @@ class Registry:
             name, values = parse_call(spec)
         elif isinstance(spec, Mapping) and isinstance(spec.get("name"), str):
             name, values = spec["name"], {key: value for key, value in spec.items() if key != "name"}
-        elif hasattr(spec, _MAIN_METHOD[kind]):
+        elif hasattr(spec, MAIN_METHOD[kind]):
             return spec() if isinstance(spec, type) else spec
         else:
             raise InputError(f"{quoted(spec)} names no {kind}; give a name, or a table with a `name`")
@@ -103,6 +118,12 @@ class Registry:
     def spec_of(self, instance: object) -> dict[str, Any]:
         """The inverse of `create`. Defaults are spelled out, so that a stored spec outlives them."""
         return {"name": self.name_of(instance), **values_of(instance)}
+
+    def _matching(self, noun: str, name: str, among: Collection[Component]) -> list[Component]:
+        if found := [each for each in among if _folded(each.name) == _folded(name)]:
+            return found
+        hints = "".join(f"\nNote: {problem}" for problem in self.problems)
+        raise InputError(unknown(noun, name, (each.name for each in among)) + hints)
 
     def _register(self, plugin: Plugin) -> None:
         # A manager to each plugin: a broken one disables only itself, and none can hide another.
@@ -125,10 +146,11 @@ class Registry:
 
     def _add(self, component: Component) -> str | None:
         """Add the component, or say why not."""
-        kind, name, method = component.kind, component.name, _MAIN_METHOD[component.kind]
-        for holder in self.components[kind].values():
-            if _folded(holder.name) == _folded(name):
-                return f"the {kind} name {name!r} is taken by {holder.plugin.origin}; choose another"
+        kind, name, method = component.kind, component.name, MAIN_METHOD[component.kind]
+        if not isinstance(name, str) or not name.strip() or set(name) & set("()"):
+            return f"{quoted(name)} cannot name a component; use text without parentheses"
+        if self.has(kind, name):
+            return f"the {kind} name {name!r} is taken by {self.find(kind, name).plugin.origin}; choose another"
         if not (isinstance(component.cls, type) and hasattr(component.cls, method)):
             return f"the {kind} {name!r} must be a class with a `{method}` method"
         if any(each.name == "name" for each in component.parameters):

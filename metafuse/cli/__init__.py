@@ -12,6 +12,7 @@ from metafuse.cli.explain import explain
 from metafuse.cli.fair import fair
 from metafuse.cli.fuse import fuse
 from metafuse.cli.outcomes import Commands
+from metafuse.cli.plugins import plugins
 from metafuse.cli.study import init, report, run
 from metafuse.cli.train import train
 from metafuse.cli.tui import has_terminal, tui
@@ -19,7 +20,7 @@ from metafuse.cli.tui import has_terminal, tui
 
 @click.group(
     cls=Commands,
-    commands=[evaluate, train, fuse, explain, run, init, report, fair, tui],
+    commands=[evaluate, train, fuse, explain, run, init, report, fair, plugins, tui],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

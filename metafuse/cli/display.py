@@ -50,7 +50,9 @@ def print_table(
         table.add_column(Text(printable(title)), justify="left" if index < labels else "right", overflow="fold")
     for y, row in enumerate(rows):
         table.add_row(*(Text(printable(cell), "bold" if (y, x) in stressed else "") for x, cell in enumerate(row)))
-    console.print("", table, "")
+    with console.capture() as drawn:
+        console.print("", table, "")
+    click.echo("\n".join(line.rstrip(" ") for line in drawn.get().splitlines()), color=console.is_terminal)
 
 
 @contextlib.contextmanager

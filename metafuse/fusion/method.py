@@ -9,7 +9,7 @@ from metafuse.measures.base import Measure
 from metafuse.measures.spelling import parse_measure, standard_name
 from metafuse.parameters import ParameterError, at_key, param
 from metafuse.registry import Kind, Registry
-from metafuse.search.loop import DEFAULT_EVALUATIONS, DEFAULT_OPTIMIZER
+from metafuse.search.loop import DEFAULT_EVALUATIONS, DEFAULT_OPTIMIZER, budget_of
 from metafuse.search.protocol import Optimizer
 
 DEFAULT_FUSION = "auto"
@@ -42,7 +42,7 @@ class Method:
         iterations: int | None = None,
         **settings: Any,
     ) -> "Method":
-        """Resolve names and fill in the defaults. T `iterations` stand for population x (T + 1) evaluations."""
+        """Resolve names and fill in the defaults."""
 
         def create(kind: Kind, spec: Any) -> Any:
             with at_key(kind):
@@ -56,9 +56,7 @@ class Method:
             raise ParameterError("optimizer", f"the fusion {registry.name_of(fusion)!r} has no use for one")
         if optimizer or fusion.needs_optimizer():
             optimizer = create("optimizer", optimizer or DEFAULT_OPTIMIZER)
-        if iterations is not None:
-            # An optimizer without a population gets the budget of the paper's, so that comparisons stay fair.
-            settings["evaluations"] = (getattr(optimizer, "population", None) or 30) * (iterations + 1)
+        settings["evaluations"] = budget_of(optimizer, settings.get("evaluations"), iterations)
         return cls(
             registry=registry,
             fusion=fusion,

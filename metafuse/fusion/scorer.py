@@ -20,7 +20,8 @@ from metafuse.measures.base import Measure
 from metafuse.measures.catalogue import AveragePrecision
 from metafuse.measures.hits import Hits, Judgments
 
-_WIDE, _NARROW = 32, 8
+_WIDTHS = (8, 16, 32)
+_WIDE = _WIDTHS[-1]
 # Below this much work, waking another thread costs more than it saves.
 _WORK_FOR_A_THREAD = 150_000
 # The measure's arrays for this many tracked documents stay in the processor's cache.
@@ -108,7 +109,7 @@ class _Share:
         return values
 
     def _batch(self, rows: Floats) -> Floats:
-        width = _NARROW if len(rows) <= _NARROW else _WIDE
+        width = next(each for each in _WIDTHS if each >= len(rows))
         weights, positive_weights = (empty_lanes(rows.shape[1], self._precision, width) for _ in range(2))
         # Spare lanes repeat real candidates, so that they never keep a tier from being skipped.
         weights["lanes"] = rows[np.arange(width) % len(rows)].T

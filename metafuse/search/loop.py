@@ -10,11 +10,12 @@ import numpy as np
 
 from metafuse.arrays import Floats
 from metafuse.errors import InputError, PluginError, counted, explained, quoted
+from metafuse.parameters import ParameterError
 from metafuse.registry import Registry, registry_with
 from metafuse.search.protocol import Optimizer, SearchSpace
 from metafuse.search.spaces import Space
 
-DEFAULT_OPTIMIZER = "pso-de"
+DEFAULT_OPTIMIZER = "cmaes"
 DEFAULT_EVALUATIONS = 3000
 
 
@@ -79,6 +80,15 @@ def optimize(
     if history[-1][0] < spent:
         history.append((spent, top))
     return SearchResult(best, top, spent, history, stopped_by)
+
+
+def budget_of(optimizer: object, evaluations: int | None, iterations: int | None) -> int:
+    """T iterations are population x (T + 1) evaluations. An optimizer with no population counts as having 30."""
+    if evaluations is not None and iterations is not None:
+        raise ParameterError("iterations", "give the budget as evaluations or as iterations, not both")
+    if iterations is not None:
+        return int(getattr(optimizer, "population", None) or 30) * (iterations + 1)
+    return DEFAULT_EVALUATIONS if evaluations is None else evaluations
 
 
 def supports(optimizer: object, dim: int) -> bool:

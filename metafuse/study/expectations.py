@@ -60,9 +60,12 @@ def _checked(
             raise ParameterError(f"where.{key}", f"{quoted(value)} is not swept. Accepted: {some(swept, 20)}")
     if subject.kind == "fairness" and expected.on == "training" and measure not in ("difference", "utility"):
         raise ParameterError("on", "only difference and utility have training figures")
-    if not subject.holds_out and expected.on != "training":
-        raise ParameterError("on", 'this study holds nothing out; give it folds, or say on = "training"')
-    return attrs.evolve(expected, measure=measure, where=where, on=expected.on or "held_out")
+    on = expected.on or ("training" if subject.kind == "functions" else "held_out")
+    if not subject.holds_out and (on != "training" or expected.significant):
+        raise ParameterError(
+            "on", 'this study holds nothing out; give it folds, or say on = "training" and drop `significant`'
+        )
+    return attrs.evolve(expected, measure=measure, where=where, on=on)
 
 
 def _judged(expected: Expectation, row: Row, rival: Row | None, subject: Subject) -> Iterator[Verdict]:

@@ -7,6 +7,7 @@ import attrs
 from metafuse.data.simulator import Simulation
 from metafuse.fairness.simulator import FairSimulation
 from metafuse.parameters import REQUIRED, ParameterError, param
+from metafuse.search.functions import FunctionName
 
 
 @attrs.frozen(kw_only=True)
@@ -67,6 +68,12 @@ class Fairness:
     stop: float = param(0.5, "A user's chance of stopping at a relevant one", ge=0, le=1)
     published: dict[str, float] = param(attrs.Factory(dict), "Others' differences, to show beside ours")
     simulate: FairSimulation | None = param(None, "Simulate the files instead")
+
+
+@attrs.frozen(kw_only=True)
+class Problem:
+    function: FunctionName = param("sphere", "The test function, which is shifted anew for each seed")
+    dimensions: int = param(10, "Its number of coordinates", ge=1, le=10_000)
 
 
 @attrs.frozen(kw_only=True)
@@ -132,6 +139,7 @@ class Scenario:
     best_member: bool = param(True, "Add a row for the single run that does best on the training topics")
     data: Data = param(attrs.Factory(Data), "The runs and judgments")
     fairness: Fairness | None = param(None, "In place of data: the files of a study of fair exposure")
+    problem: Problem | None = param(None, "In place of data: a test function for the optimizers")
     protocol: Protocol = param(attrs.Factory(Protocol), "How topics and runs are divided and repeated")
     defaults: dict[str, Any] = param(attrs.Factory(dict), "Keys that every method gets unless it has its own")
     methods: dict[str, dict[str, Any]] = param(REQUIRED, "The methods that are compared, by name")
@@ -139,6 +147,8 @@ class Scenario:
     expect: tuple[Expectation, ...] = param((), "What must hold for the study to pass")
 
     def __attrs_post_init__(self) -> None:
+        if self.fairness and self.problem:
+            raise ParameterError("problem", "give either [fairness] or [problem]")
         if not self.methods:
             raise ParameterError("methods", "is empty; add a table such as [methods.CombSUM]")
 

@@ -56,7 +56,7 @@ def summary_table(results: Results, *, brief: bool = False) -> TextTable:
     ]
     if results.holds_out:
         header += ["Gain", *([] if brief else ["W/T/L"]), "p", f"{first} training"]
-    rows = []
+    rows, times = [], [] if brief else ["Search (s)"] if results.kind == "functions" else ["Fit (s)", "Apply (s)"]
     for index, row in enumerate(results.rows):
         cells = [
             row.method + ("" if row.complete else f" ({row.finished} of {row.trials} trials)"),
@@ -67,11 +67,9 @@ def summary_table(results: Results, *, brief: bool = False) -> TextTable:
         if results.holds_out:
             gain, record, p = _comparison(results, row)
             cells += [gain, *([] if brief else [record]), p, figure((row.training or {}).get(first))]
-        rows.append(cells + ([] if brief else [f"{row.training_seconds:.2f}", f"{row.fusion_seconds:.3f}"]))
+        rows.append(cells + [f"{row.training_seconds:.2f}", f"{row.fusion_seconds:.3f}"][: len(times)])
     stressed = frozenset((row, column + labels) for row, column in best)
-    return TextTable(
-        header + ([] if brief else ["Fit (s)", "Apply (s)"]), rows, labels, _legend(results, brief), stressed
-    )
+    return TextTable(header + times, rows, labels, _legend(results, brief), stressed)
 
 
 def sort_key(results: Results, table: TextTable, row: int, column: int) -> tuple[bool, float, str]:

@@ -39,10 +39,6 @@ class MethodKeys:
     tune: bool | None = param(None, "Choose the parameters of the fusion and the normalizer on the training topics")
     max_runs: int | None = param(None, "Use only this many of the runs, chosen on the training topics", ge=1)
 
-    def __attrs_post_init__(self) -> None:
-        if self.evaluations is not None and self.iterations is not None:
-            raise ParameterError("iterations", "give the budget as evaluations or as iterations, not both")
-
 
 class FusionSubject:
     kind: ClassVar[str] = "fusion"

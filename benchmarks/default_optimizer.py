@@ -1,0 +1,34 @@
+"""Each optimizer on the real sets: training and held-out MAP with min-max, two folds, the mean of three seeds."""
+
+from pathlib import Path
+
+import numpy as np
+
+import metafuse as mf
+from harness import print_table, read_set
+from held_out import SETS
+from metafuse.data.splits import k_fold
+
+NAMES = ["cmaes", "lshade", "pso-de", "de", "pso", "ga", "aespso", "coordinate-ascent", "random"]
+
+
+def main(data: Path) -> None:
+    sets = [name for name in SETS if (data / name).is_dir()]
+    figures = np.array([_figures(data / name) for name in sets])
+    figures = np.concatenate([figures, figures.mean(axis=0, keepdims=True)])
+    rows = (
+        [name, *(f"{seen:.4f} / {unseen:.4f}" for seen, unseen in figures[:, index])]
+        for index, name in enumerate(NAMES)
+    )
+    print_table(["Optimizer", *sets, "Mean"], rows)
+
+
+def _figures(folder: Path) -> np.ndarray:
+    qrels, runs = read_set(folder)
+    found = []
+    for split in k_fold(qrels.topics, 2):
+        seen, unseen = (mf.Objective(qrels.only(topics), runs) for topics in (split.train, split.test))
+        for seed in range(3):
+            results = [mf.optimize(seen, mf.Simplex(len(runs)), name, seed=seed) for name in NAMES]
+            found.append([[each.score, unseen(each.best)] for each in results])
+    return np.mean(found, axis=0)
