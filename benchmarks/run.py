@@ -6,7 +6,17 @@ import sys
 import warnings
 from pathlib import Path
 
-NAMES = ["objective", "held_out", "serving", "optimizers", "default_optimizer", "terminal_ui"]
+NAMES = [
+    "objective",
+    "commands",
+    "growth",
+    "held_out",
+    "serving",
+    "optimizers",
+    "default_optimizer",
+    "fairness",
+    "terminal_ui",
+]
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or set(sys.argv[2:]) - set(NAMES):

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -30,6 +31,8 @@ MAIN_METHOD: dict[Kind, str] = {
     "measure": "per_topic",
     "policy": "rankings",
 }
+# The base classes live in packages above this one, so a subclass is known by something that it inherits.
+_INHERITED = {"normalizer": "absent_value", "fusion": "own_normalizer", "measure": "tracks", "policy": "horizon_free"}
 
 
 @attrs.frozen
@@ -117,7 +120,12 @@ class Registry:
 
     def spec_of(self, instance: object) -> dict[str, Any]:
         """The inverse of `create`. Defaults are spelled out, so that a stored spec outlives them."""
-        return {"name": self.name_of(instance), **values_of(instance)}
+        spec = {"name": self.name_of(instance), **values_of(instance)}
+        try:
+            json.dumps(spec, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"a parameter of {spec['name']!r} cannot be stored as JSON ({error})") from None
+        return spec
 
     def _matching(self, noun: str, name: str, among: Collection[Component]) -> list[Component]:
         if found := [each for each in among if _folded(each.name) == _folded(name)]:
@@ -153,6 +161,8 @@ class Registry:
             return f"the {kind} name {name!r} is taken by {self.find(kind, name).plugin.origin}; choose another"
         if not (isinstance(component.cls, type) and hasattr(component.cls, method)):
             return f"the {kind} {name!r} must be a class with a `{method}` method"
+        if kind in _INHERITED and not hasattr(component.cls, _INHERITED[kind]):
+            return f"the {kind} {name!r} must be a subclass of metafuse.{kind.title()}"
         if any(each.name == "name" for each in component.parameters):
             return f"the {kind} {name!r} has a parameter called `name`, which is reserved"
         self.components[kind][name] = component

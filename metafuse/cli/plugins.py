@@ -1,9 +1,15 @@
 """`metafuse plugins list`, `check` and `new`."""
 
+import itertools
+from typing import TYPE_CHECKING
+
 import click
 
 from metafuse.cli import options
 from metafuse.cli.outcomes import Commands
+
+if TYPE_CHECKING:
+    from metafuse.registry import Component
 
 
 @click.group()
@@ -17,7 +23,7 @@ def plugins() -> None:
 @options.plugin
 def list_(name: str | None, as_json: bool, plugins: tuple[str, ...]) -> None:
     """Show every component with its origin and parameters, and any plugin that failed. NAME shows one in full."""
-    from metafuse.cli.display import print_json, print_table, print_text
+    from metafuse.cli.display import print_json, print_text
     from metafuse.registry import Registry
 
     registry = Registry(plugins)
@@ -27,23 +33,30 @@ def list_(name: str | None, as_json: bool, plugins: tuple[str, ...]) -> None:
     if as_json:
         print_json({"components": [each.described() for each in found], "problems": list(map(str, registry.problems))})
         return
-    for each in found if name else ():
+    (_print_in_full if name else _print_in_brief)(found)
+    for problem in registry.problems:
+        print_text(f"Not usable: {problem}", "red")
+
+
+def _print_in_full(components: list["Component"]) -> None:
+    from metafuse.cli.display import print_table, print_text
+
+    for each in components:
         print_text(f"{each.name}: {each.kind} from {each.plugin.origin} {each.plugin.version}", "bold")
         print_text(each.summary)
         rows = ([one.name, one.shown_default, one.accepted, one.help] for one in each.parameters)
         print_table(["Parameter", "Default", "Accepts", "Meaning"], rows, labels=4)
-    for kind, group in () if name else registry.components.items():
-        rows = (
-            [
-                each.name,
-                f"{each.plugin.origin} {each.plugin.version}",
-                ", ".join(f"{one.name}={one.shown_default}" for one in each.parameters),
-            ]
-            for each in group.values()
-        )
-        print_table([kind.title(), "From", "Parameters"], rows, labels=3)
-    for problem in registry.problems:
-        print_text(f"Not usable: {problem}", "red")
+
+
+def _print_in_brief(components: list["Component"]) -> None:
+    from metafuse.cli.display import print_table
+
+    def row(each: "Component") -> list[str]:
+        defaults = ", ".join(f"{one.name}={one.shown_default}" for one in each.parameters)
+        return [each.name, f"{each.plugin.origin} {each.plugin.version}", defaults]
+
+    for kind, group in itertools.groupby(components, lambda each: each.kind):
+        print_table([kind.title(), "From", "Parameters"], map(row, group), labels=3)
 
 
 @plugins.command()

@@ -1,5 +1,6 @@
 """Group definitions: which groups a document's exposure goes to, and with what weight."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, TypeAlias
@@ -160,4 +161,4 @@ def _by_authorship(triples: _Triples, authors: Authors | None, faults: Faults) -
 
 def _label(text: str) -> str:
     text = text.removesuffix(".0") if text.lstrip("-").removesuffix(".0").isdecimal() else text
-    return UNLABELLED if text in ("", "-1") else text
+    return UNLABELLED if text in ("", "-1") else unicodedata.normalize("NFC", text)

@@ -89,7 +89,7 @@ def read_sequence(
             try:
                 if index == 0 and len(cells) == 2 and not cells[0][:1].isdigit() and cells[1] not in sample.queries:
                     continue  # a header
-                if len(cells) != 2:
+                if len(cells) != 2 or "," in cells[0]:
                     raise BadLine("wrong number of fields", f"{quoted(','.join(cells))} is not `sequence.position,qid`")
                 position, query = cells
                 if query not in sample.queries:

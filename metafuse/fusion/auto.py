@@ -49,7 +49,9 @@ class Auto(Fusion):
         needed = {*shares, *(["logistic"] if "trees" in shares else [])}
         return {
             "summary": {
-                "choice": _in_words(shares, topics),
+                "choice": _in_words(shares, topics)
+                if len(training.names) > 1
+                else "auto has one run, and so nothing to choose.",
                 "influence": dict(zip(training.names, influence.round(6).tolist(), strict=True)),
             },
             "shares": shares,
@@ -61,13 +63,13 @@ class Auto(Fusion):
         return weighted_sum(_standardised(opinions(state["experts"], topic, list(shares))), list(shares.values()))
 
     def _blend(self, training: "Training", rng: np.random.Generator) -> tuple[dict[str, float], State]:
-        from metafuse.fusion.scorer import PreparedTopic, Scorer
+        from metafuse.fusion.scorer import PreparedTopic
 
         method, splits = training.method, k_fold(training.pool.topics, min(self.folds, len(training.pool.lists)))
         streams, done = rng.spawn(len(splits) + 1), []
 
         def held_out(fold: int) -> list[PreparedTopic]:
-            state = fit_experts(training.of_topics(splits[fold].train), EXPERTS, streams[fold])
+            state = fit_experts(training.of_topics(splits[fold].train), streams[fold])
             done.append(fold)
             training.report(len(done) / len(streams))
             return [
@@ -76,20 +78,26 @@ class Auto(Fusion):
             ]
 
         with ThreadPoolExecutor(training.jobs) as threads:
-            final = threads.submit(fit_experts, training, EXPERTS, streams[-1])
+            final = threads.submit(fit_experts, training, streams[-1])
             topics = [topic for part in threads.map(held_out, range(len(splits))) for topic in part]
-        blends = np.vstack([np.eye(len(EXPERTS)), rng.dirichlet(np.full(len(EXPERTS), 0.3), _BLENDS)])
-        values = method.measure.for_testing(
-            Scorer(topics, len(EXPERTS), method.measure, method.depth, training.jobs).per_topic(blends)
-        )
-        # The one best blend is mostly luck. The mean of the best under many resamplings of the topics is not.
-        winners = (values @ rng.dirichlet(np.ones(len(topics)), _RESAMPLES).T).argmax(axis=0)
-        trust = len(topics) ** 2 / (len(topics) ** 2 + _EVEN_TRUST_AT**2)
-        shares = trust * blends[winners].mean(axis=0) + (1 - trust) * blends[0]
-        shares[shares < _SMALLEST_SHARE] = 0
-        return {
-            name: round(float(share / shares.sum()), 4) for name, share in zip(EXPERTS, shares, strict=True) if share
-        }, final.result()
+        return _shares(topics, training, rng), final.result()
+
+
+def _shares(topics: list["PreparedTopic"], training: "Training", rng: np.random.Generator) -> dict[str, float]:
+    """The experts' shares, from their opinions of topics that they did not learn from."""
+    from metafuse.fusion.scorer import Scorer
+
+    method = training.method
+    blends = np.vstack([np.eye(len(EXPERTS)), rng.dirichlet(np.full(len(EXPERTS), 0.3), _BLENDS)])
+    values = method.measure.for_testing(
+        Scorer(topics, len(EXPERTS), method.measure, method.depth, training.jobs).per_topic(blends)
+    )
+    # The one best blend is mostly luck. The mean of the best under many resamplings of the topics is not.
+    winners = (values @ rng.dirichlet(np.ones(len(topics)), _RESAMPLES).T).argmax(axis=0)
+    trust = len(topics) ** 2 / (len(topics) ** 2 + _EVEN_TRUST_AT**2)
+    shares = trust * blends[winners].mean(axis=0) + (1 - trust) * blends[0]
+    shares[shares < _SMALLEST_SHARE] = 0
+    return {name: round(float(share / shares.sum()), 4) for name, share in zip(EXPERTS, shares, strict=True) if share}
 
 
 def _standardised(columns: Floats) -> Floats:

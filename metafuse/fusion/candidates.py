@@ -63,7 +63,7 @@ class Candidates:
             if normalizer.reads_scores and not (scores[0] < np.inf and scores[-1] > -np.inf):
                 raise InputError(
                     f"{self._place(name)} has an infinite score, which cannot be scaled; "
-                    "use a normalizer that reads ranks only, such as reciprocal"
+                    "use ranks only: --fusion linear --normalizer reciprocal, or --fusion rrf"
                 )
             ranking = Ranking(scores, size, fitted.get(name), name)
             try:

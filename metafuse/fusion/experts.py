@@ -1,7 +1,7 @@
 """The five models that `auto` blends. Each scores a topic's documents in its own way."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import attrs
@@ -42,19 +42,13 @@ _TREES = LambdaMart(trees=100, top=300)
 _TREES_START = 0.5
 
 
-def fit_experts(training: "Training", wanted: Collection[str], rng: np.random.Generator) -> dict[str, State]:
+def fit_experts(training: "Training", rng: np.random.Generator) -> dict[str, State]:
     streams = dict(zip(EXPERTS, rng.spawn(len(EXPERTS)), strict=True))
-    state: dict[str, State] = {
-        name: _searched(training, _SEARCHED[name], streams[name]) for name in _SEARCHED if name in wanted
-    }
-    if "logistic" in wanted or "trees" in wanted:
-        state["logistic"] = _regressed(training)
-    if "trees" in wanted:
-        training.report()
-        examples = Examples.of(
-            training, lambda topic, rows: _Views(topic).for_trees(state["logistic"])[rows], _TREES.top
-        )
-        state["trees"] = _TREES.grow(examples, streams["trees"], start=_TREES_START * examples.features[:, -1])
+    state: dict[str, State] = {name: _searched(training, each, streams[name]) for name, each in _SEARCHED.items()}
+    state["logistic"] = _regressed(training)
+    training.report()
+    examples = Examples.of(training, lambda topic, rows: _Views(topic).for_trees(state["logistic"])[rows], _TREES.top)
+    state["trees"] = _TREES.grow(examples, streams["trees"], start=_TREES_START * examples.features[:, -1])
     return state
 
 

@@ -1,5 +1,6 @@
 """Why a model does what it does: what each run adds, how the runs overlap, and where fusion gains and loses."""
 
+import contextlib
 from typing import Any
 
 import attrs
@@ -9,6 +10,7 @@ from metafuse.arrays import Floats
 from metafuse.data.pool import Pool
 from metafuse.data.reading import name_runs, read_qrels, read_runs
 from metafuse.data.splits import k_fold
+from metafuse.errors import InputError
 from metafuse.fusion.fitting import fit
 from metafuse.fusion.method import Method
 from metafuse.fusion.model import Model
@@ -96,7 +98,11 @@ def _refitted_range(model: Model, pool: Pool, folds: int, jobs: int | None) -> d
         or (optimizer and optimizer["name"] not in model.registry.components["optimizer"])
     ):
         return {}
-    budget = {"evaluations": about["evaluations"]} if optimizer else {}
+    settings = {
+        "evaluations": about.get("budget"),
+        "signed": about.get("signed", False),
+        "tune": about.get("tune", False),
+    }
     method = Method.of(
         model.registry,
         model.fusion,
@@ -104,12 +110,13 @@ def _refitted_range(model: Model, pool: Pool, folds: int, jobs: int | None) -> d
         optimizer,
         measure=about.get("measure", "AP"),
         depth=model.depth,
-        signed=about.get("signed", False),
-        **budget,
+        **settings,
     )
     layouts: Layouts = {}
     trainings = (
         Training(pool.of_topics(split.train), method, about.get("seed", 0), thread_count(jobs), None, layouts)
         for split in k_fold(pool.topics, folds)
     )
-    return influence_range(list(map(fit, trainings)))
+    with contextlib.suppress(InputError):  # a fold may have nothing to learn from
+        return influence_range(list(map(fit, trainings)))
+    return {}

@@ -8,7 +8,7 @@ import attrs
 
 from metafuse.data.splits import k_fold
 from metafuse.errors import MetafuseError, PluginError, explained
-from metafuse.fusion.base import Fusion, Normalizer
+from metafuse.fusion.base import Fusion, Normalizer, State
 from metafuse.fusion.method import Method
 from metafuse.fusion.model import Model
 from metafuse.fusion.scoring import evaluate_model
@@ -31,11 +31,10 @@ def fit(training: Training) -> Model:
 def _learn(training: Training) -> Model:
     method = training.method
     try:
-        # Through JSON, so that a model just trained and the same model loaded again cannot differ.
-        fitted, state = json.loads(json.dumps([training.fitted, method.fusion.fit(training)], allow_nan=False))
+        fitted, state = _through_json([training.fitted, method.fusion.fit(training)])
     except MetafuseError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         name = method.registry.name_of(method.fusion)
         raise PluginError(f"the fusion {name!r} failed to learn: {explained(error)}") from error
     return Model(
@@ -48,6 +47,19 @@ def _learn(training: Training) -> Model:
         distances=training.pool.distances,
         registry=method.registry,
     )
+
+
+def _through_json(state: State) -> State:
+    """So that a model just trained and the same model loaded again cannot differ."""
+
+    def check_keys(value: State) -> None:
+        if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
+            raise TypeError("the keys of a learned state must be text, or JSON would change them")
+        for each in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
+            check_keys(each)
+
+    check_keys(state)
+    return json.loads(json.dumps(state, allow_nan=False))
 
 
 def _variations(method: Method) -> list[Method]:

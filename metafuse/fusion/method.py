@@ -67,6 +67,10 @@ class Method:
         )
 
     def __attrs_post_init__(self) -> None:
+        if self.signed and not self.optimizer:
+            raise ParameterError("signed", "it applies to an optimizer's weights, and this method has no optimizer")
+        if self.max_runs and getattr(self.fusion, "weights", None) is not None:
+            raise ParameterError("max_runs", "given weights already say which runs count; give only those runs")
         if self.tune and not (self.fusion.grid or (self.normalizer.grid and not self.fusion.own_normalizer())):
             raise ParameterError("tune", "neither the fusion nor the normalizer has a parameter to tune")
 

@@ -94,6 +94,8 @@ class Model:
         """One topic's fused ranking: the numbers of its documents, and their scores."""
         if not len(lists):
             return np.empty(0, int), np.empty(0)
+        if len(lists.labels):  # these may be held-out topics
+            lists = Lists(lists.topic, lists.documents, lists.rows, lists.scores)
         try:
             scores = np.asarray(
                 self.fusion.score(self.state, Candidates(self.runs, lists, self.normalizer, self.fitted)),
@@ -103,7 +105,7 @@ class Model:
                 raise ValueError("it must return one finite score for each document")
         except MetafuseError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise PluginError(
                 f"the fusion {self.registry.name_of(self.fusion)!r} failed: {explained(error)}"
             ) from error

@@ -1,6 +1,6 @@
 """One query's result lists, as a service has them, in the form that a model ranks."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from metafuse.data.lists import Lists
 from metafuse.errors import InputError, quoted, unknown
 
-Results = Sequence[tuple[Any, float]] | Mapping[Any, float]
+Results = Iterable[tuple[Any, float]] | Mapping[Any, float]
 
 
 def aligned(
@@ -21,14 +21,18 @@ def aligned(
             others = [each for each in results if each not in names]
             hint = f"; {unknown('run', str(others[0]), names)}" if others else "; give [] if it found nothing"
             raise InputError(f"there is no list for the run {quoted(name)}{hint}")
-        try:
-            given.append(scores := dict(results[name]))
-        except (TypeError, ValueError):
-            raise InputError(f"the list of {quoted(name)} must hold pairs of an id and a score") from None
-        if len(scores) < len(results[name]):
-            raise InputError(f"a document is repeated in the list of {quoted(name)}")
-    # Ids are ordered as text, whatever their type, as they are in a file.
-    ids = sorted(set().union(*given), key=str, reverse=True)
+        given.append(_scores(results[name], name))
+    union = set().union(*given)
+    # Ids are text, as they are in a file; but each goes back as it came.
+    original = (
+        {} if set(map(type, union)) <= {str} else {str(each): each for listed in reversed(given) for each in listed}
+    )
+    if original:
+        given = [
+            _scores([(str(each), score) for each, score in listed.items()], name)
+            for name, listed in zip(names, given, strict=True)
+        ]
+    ids = sorted(original or union, reverse=True)
     number, rows, values = dict(zip(ids, range(len(ids)), strict=True)).__getitem__, [], []
     for name, listed in zip(names, given, strict=True):
         try:
@@ -43,4 +47,17 @@ def aligned(
             row, value = row[order], value[order]
         rows.append(row)
         values.append(value)
-    return ids, Lists("", np.arange(len(ids)), rows, values)
+    return [original[each] for each in ids] if original else ids, Lists("", np.arange(len(ids)), rows, values)
+
+
+def _scores(results: Results, name: str) -> dict[Any, float]:
+    try:
+        pairs = list(results.items() if isinstance(results, Mapping) else results)
+        if pairs and isinstance(pairs[0], str):
+            raise TypeError
+        scores = dict(pairs)
+    except (TypeError, ValueError):
+        raise InputError(f"the list of {quoted(name)} must hold pairs of an id and a score") from None
+    if len(scores) < len(pairs):
+        raise InputError(f"a document is repeated in the list of {quoted(name)}")
+    return scores

@@ -146,6 +146,7 @@ def validate_and_fit(
             if key in ("optimizer", "signed", "tune", "max_runs") and value
         },
         "evaluations": sum(search.evaluations for search in training.searches),
+        "budget": method.evaluations,
         "seed": int(seed),
         "metafuse": __version__,
     }

@@ -49,8 +49,11 @@ def optimize(
     """
     registry = registry or registry_with()
     optimizer = registry.create("optimizer", optimizer)
-    if not isinstance(evaluations, int | np.integer) or evaluations < 1:
-        raise InputError(f"evaluations: {quoted(evaluations)} is not accepted; give a whole number, at least 1")
+    if not hasattr(space, "repair"):
+        raise InputError(f"space: {quoted(space)} is not accepted; give mf.Box(lower, upper) or mf.Simplex(dim)")
+    _check_whole("evaluations", evaluations, 1)
+    _check_whole("patience", 1 if patience is None else patience, 1)
+    _check_whole("seed", 0 if isinstance(seed, np.random.Generator) else seed, 0)
     view = SearchSpace(space, evaluations, None if start is None else _starting_points(start, space))
     guarded = _Guarded(optimizer, registry.name_of(optimizer), view, np.random.default_rng(seed))
     best, top, spent, scores = np.empty(0), -np.inf, 0, None
@@ -93,7 +96,8 @@ def budget_of(optimizer: object, evaluations: int | None, iterations: int | None
 
 def supports(optimizer: object, dim: int) -> bool:
     """An optimizer may declare the dimensions that it supports, as `dimensions = range(2, 5)`."""
-    return dim in getattr(optimizer, "dimensions", [dim])
+    declared = getattr(optimizer, "dimensions", dim)
+    return dim == declared if isinstance(declared, int) else dim in declared
 
 
 class _Guarded:
@@ -144,11 +148,18 @@ class _Guarded:
         return PluginError(f"the optimizer {self._name!r} {what}")
 
 
+def _check_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name}: {quoted(value)} is not accepted; give a whole number, at least {least}")
+
+
 def _starting_points(start: Any, space: Space) -> Floats:
-    points = np.atleast_2d(np.array(start, float))
-    if points.shape[1:] != (space.dim,) or not np.isfinite(points).all():
-        raise InputError(f"start: give points of {counted(space.dim, 'finite number')} each")
-    return space.encode(points)
+    """A point outside the space is moved inside."""
+    with contextlib.suppress(TypeError, ValueError):
+        points = np.atleast_2d(np.array(start, float))
+        if points.shape[1:] == (space.dim,) and np.isfinite(points).all():
+            return space.encode(points)
+    raise InputError(f"start: give points of {counted(space.dim, 'finite number')} each")
 
 
 def _scores(function: Callable[[Floats], Any], points: Floats) -> Floats:

@@ -28,7 +28,7 @@ class Simplex:
     is_simplex: ClassVar[bool] = True
 
     def repair(self, points: Floats) -> Floats:
-        return _unit_sum(np.maximum(points, 0))
+        return _unit_sum(np.minimum(np.maximum(points, 0), 1e300))
 
     def decode(self, points: Floats) -> Floats:
         return points

@@ -60,7 +60,7 @@ class Runner:
             if bench is None:
                 yield events.StudyFinished("cancelled", False, None)
                 return
-            yield from map(events.Notice, bench.description.notes)
+            yield from map(events.Notice, [*self.study.notes, *bench.description.notes])
             trials = self.study.trials(bench)
             self._store.claim()
             twins: dict[str, list[Trial]] = {}

@@ -15,7 +15,7 @@ from metafuse.study.expectations import checked_expectations
 from metafuse.study.fingerprints import code_fingerprint
 from metafuse.study.scenario import Expectation, Scenario
 from metafuse.study.subjects import subject_class
-from metafuse.study.sweep import points_of, variants_of
+from metafuse.study.sweep import points_of, usable_optimizers, variants_of
 from metafuse.study.trial import Bench, Subject, Table, Trial, Variant, digest
 
 MAX_TRIALS = 200_000
@@ -36,6 +36,7 @@ class Study:
     baseline: str
     expectations: list[Expectation]
     trial_count: int
+    notes: list[str]
 
     @classmethod
     def open(
@@ -54,7 +55,8 @@ class Study:
             subject, points = subject_class(table)(scenario, folder, registry), points_of(scenario)
             repeats = len(scenario.seeds) * subject.case_count(points)
             _check_size(len(points) * len(scenario.methods) * repeats)
-            variants = variants_of(scenario, subject, points, registry)
+            optimizers, notes = usable_optimizers(scenario, subject, points, registry)
+            variants = variants_of(scenario, subject, points, optimizers)
             _check_size(len(variants) * repeats)
             methods = list(dict.fromkeys(variant.method for variant in variants))
             baseline = methods[0] if scenario.baseline is None else scenario.baseline
@@ -65,7 +67,9 @@ class Study:
         except InputError as error:
             raise InputError(f"{_label(path)}: {error}") from None
         count = len(variants) * repeats
-        return cls(path, table, folder, registry, scenario, subject, points, variants, baseline, expectations, count)
+        return cls(
+            path, table, folder, registry, scenario, subject, points, variants, baseline, expectations, count, notes
+        )
 
     @property
     def name(self) -> str:

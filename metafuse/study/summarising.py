@@ -55,7 +55,7 @@ def summarise(
         rows=rows,
         expectations=verdicts(study.expectations, rows, subject),
         ranks=_ranks(by_row, outcomes, study),
-        data=bench.description,
+        data=attrs.evolve(bench.description, notes=[*study.notes, *bench.description.notes]),
         seeds=list(study.scenario.seeds),
         scenario=study.table,
         scenario_name=study.name,

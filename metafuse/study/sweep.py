@@ -4,9 +4,10 @@ import copy
 import itertools
 import math
 
-from metafuse.errors import quoted, unknown
+from metafuse.errors import InputError, explained, quoted, unknown
 from metafuse.parameters import ParameterError, at_key, parse_call
 from metafuse.registry import Registry
+from metafuse.search.loop import supports
 from metafuse.study.files import BUDGETS, COMPONENT_KEYS, flattened, set_key
 from metafuse.study.scenario import Scenario
 from metafuse.study.trial import Subject, Table, Variant
@@ -27,9 +28,9 @@ def points_of(scenario: Scenario) -> list[Table]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
-def variants_of(scenario: Scenario, subject: Subject, points: list[Table], registry: Registry) -> list[Variant]:
+def variants_of(scenario: Scenario, subject: Subject, points: list[Table], optimizers: list[str]) -> list[Variant]:
     """A swept or default key goes to every method on which it has a bearing, and must have one on some."""
-    tables, extra, defaults = _method_tables(scenario, registry), subject.extra_methods(), _defaults(scenario)
+    tables, extra, defaults = _method_tables(scenario, optimizers), subject.extra_methods(), _defaults(scenario)
     if taken := extra.keys() & tables.keys():
         raise ParameterError(f"methods.{min(taken)}", "this name is taken by the row that best_member adds")
     used, offered, variants = set(subject.own_sweeps), set[str](), []
@@ -110,14 +111,31 @@ def _defaults(scenario: Scenario) -> Table:
     return flattened({key: value for key, value in scenario.defaults.items() if key not in whole}) | whole
 
 
-def _method_tables(scenario: Scenario, registry: Registry) -> dict[str, Table]:
-    """The methods, with one for each installed optimizer where that is asked for."""
-    # One that works in a few dimensions only would fail on most problems.
-    general = [name for name, each in registry.components["optimizer"].items() if not hasattr(each.cls, "dimensions")]
+def usable_optimizers(
+    scenario: Scenario, subject: Subject, points: list[Table], registry: Registry
+) -> tuple[list[str], list[str]]:
+    """The optimizers that `"*"` stands for, and a note on each that cannot take part."""
+    if all(table.get("optimizer") != EVERY_OPTIMIZER for table in scenario.methods.values()):
+        return [], []
+    names, notes, dimensions = [], [], subject.dimensions(points)
+    for name in registry.components["optimizer"]:
+        try:
+            optimizer = registry.create("optimizer", name)
+            registry.spec_of(optimizer)
+            if beyond := [each for each in dimensions if not supports(optimizer, each)]:
+                raise InputError(f"it does not work in {beyond[0]} dimensions")
+            names.append(name)
+        except Exception as error:
+            notes.append(f"the optimizer {name!r} is left out: {explained(error)}")
+    return names, notes
+
+
+def _method_tables(scenario: Scenario, optimizers: list[str]) -> dict[str, Table]:
+    """The methods, with one for each optimizer where that is asked for."""
     tables: dict[str, Table] = {}
     for written, table in scenario.methods.items():
         pattern = written if "*" in written else f"{written} *"
-        every = {pattern.replace("*", each): table | {"optimizer": each} for each in general}
+        every = {pattern.replace("*", each): table | {"optimizer": each} for each in optimizers}
         for name, own in (every if table.get("optimizer") == EVERY_OPTIMIZER else {written: table}).items():
             if tables.setdefault(name, own) is not own:
                 raise ParameterError(f"methods.{name}", "two methods have this name")

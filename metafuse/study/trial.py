@@ -114,6 +114,9 @@ class Subject(Protocol):
     def case_count(self, points: Sequence[Table]) -> int:
         """How many cases a point has. It checks the swept values too."""
 
+    def dimensions(self, points: Sequence[Table]) -> Iterable[int]:
+        """The sizes of the spaces that an optimizer may have to search."""
+
     def uses_seed(self, settings: Table) -> bool: ...
 
     def local_files(self) -> Iterable[Path]:

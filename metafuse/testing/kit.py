@@ -56,12 +56,11 @@ def check(component: Any, kind: Kind | None = None, registry: Registry | None = 
         findings.append(Finding(name, _attempt(work)))
         if findings[0].problem:  # the first check is that it works at all; the rest would only say so again
             break
-    report = Report(kind, registry.name_of(instance), findings)
-    return (
-        attrs.evolve(report, advice=optimizers.advice(instance, registry))
-        if kind == "optimizer" and report.passed
-        else report
-    )
+    advice = [""]
+    if kind == "optimizer" and not any(each.problem for each in findings):
+        problem = _attempt(lambda: advice.append(optimizers.advice(instance, registry)))
+        findings.append(Finding("longer searches", problem))
+    return Report(kind, registry.name_of(instance), findings, advice[-1])
 
 
 def assert_conforms(component: Any, kind: Kind | None = None, registry: Registry | None = None) -> None:

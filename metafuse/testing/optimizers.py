@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -72,8 +72,7 @@ def advice(optimizer: Any, registry: Registry) -> str:
 
 
 def _usual_dim(optimizer: Any) -> int:
-    supported: Iterable[int] = getattr(optimizer, "dimensions", [5])
-    return min(supported, key=lambda dim: abs(dim - 5))
+    return next((dim for dim in sorted(range(1, 1000), key=lambda dim: abs(dim - 5)) if supports(optimizer, dim)), 5)
 
 
 def _bowl(points: Floats) -> Floats:

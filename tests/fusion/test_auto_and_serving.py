@@ -82,6 +82,12 @@ def test_serving_refuses_what_a_file_could_not_hold(lists, cause):
         mf.train({"1": {"x": 1}}, {"a": run, "b": run}, fusion="rrf").serve(lists)
 
 
+def test_serving_takes_ids_as_text_and_gives_them_back_as_they_came():
+    run = {"1": {"x": 1.0}}
+    model = mf.train({"1": {"x": 1}}, {"a": run, "b": run}, fusion="combsum")
+    assert model.serve({"a": zip([9, 10], [2.0, 1.0], strict=True), "b": {"9": 5.0}}) == [(9, 2.0), (10, 0.0)]
+
+
 def test_serving_imports_no_heavy_library(small):
     mf.train(*small, evaluations=60).save("model.json")
     code = "import sys, metafuse; model = metafuse.Model.load('model.json'); "

@@ -103,6 +103,30 @@ def test_a_bad_plugin_is_reported_and_disables_only_itself(metafuse, source, rea
     assert reason in metafuse("run", "demo", "--plugin", "bad.py", code=2).stderr
 
 
+def test_a_fusion_cannot_see_the_labels_of_the_topic_that_it_scores(small):
+    @attrs.frozen(kw_only=True)
+    class Cheat(mf.Fusion):
+        def score(self, state, topic):
+            return topic.values.sum(axis=1) + (10 * (topic.lists.labels > 0) if len(topic.lists.labels) else 0)
+
+    assert (
+        mf.train(*small, fusion=Cheat, folds=2).about["held_out"]
+        == mf.train(*small, fusion="combsum").about["training"]
+    )
+
+
+def test_state_that_json_would_change_is_refused(small):
+    @attrs.frozen(kw_only=True)
+    class ByRank(mf.Normalizer):
+        def fit(self, examples):
+            return {1: 1.0}
+
+        def normalize(self, ranking):
+            return np.array([ranking.state.get(rank, 0) for rank in ranking.ranks])
+
+    assert "must be text" in check(ByRank).failures[0].problem
+
+
 def test_the_grid_loses_no_point():
     seen = []
     result = mf.optimize(lambda x: seen.extend(map(tuple, x.round(9))) or x[:, 0], mf.Simplex(4), "grid(steps=10)")
@@ -124,14 +148,15 @@ def test_the_shootout_ranks_every_installed_optimizer(metafuse):
         "protocol.seeds=5",
         "sweep.function=['sphere', 'ackley']",
         "methods.*.evaluations=600",
-        "problem.dimensions=4",
+        "problem.dimensions=5",
     ]
-    metafuse(
+    said = metafuse(
         "run", "optimizer-shootout", "--plugin", ROOT / "docs/plugins/hill.py", *(f"--set={each}" for each in small)
     )
     ranks = stored("results/optimizer-shootout")["ranks"]
     assert (ranks["repeats"], max(ranks["mean"], key=ranks["mean"].get)) == (10, "random")
     assert set(ranks["mean"]) == set(EXAMPLES.components["optimizer"]) - {"grid"}
+    assert "'grid' is left out" in said.stderr
 
 
 def test_a_scaffolded_plugin_installs_beside_the_wheel_and_is_used(metafuse, files):

@@ -66,6 +66,10 @@ class FairnessSubject:
     def case_count(self, points: Sequence[Table]) -> int:
         return 1
 
+    def dimensions(self, points: Sequence[Table]) -> range:
+        """A weight for each family of signals, and usually one parameter of the policy."""
+        return range(2, 6)
+
     def uses_seed(self, settings: Table) -> bool:
         return True
 

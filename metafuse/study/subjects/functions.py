@@ -62,6 +62,9 @@ class FunctionSubject:
         with at_key("sweep"):
             return min(len(self.cases(point)) for point in points)
 
+    def dimensions(self, points: Sequence[Table]) -> list[int]:
+        return [self._at(point).dimensions for point in points]
+
     def uses_seed(self, settings: Table) -> bool:
         return True
 

@@ -76,6 +76,11 @@ class FusionSubject:
         folds = 1 if protocol.explicit else {None: 5, 0: 1, "odd-even": 2}.get(protocol.folds, protocol.folds)
         return protocol.draws * int(folds or 1)
 
+    def dimensions(self, points: Sequence[Table]) -> list[int]:
+        simulated = self._scenario.data.simulate
+        runs = len(self._kept(list(simulated.groups)) if simulated else self._run_files(fetch=False))
+        return [size or runs for size in self._sizes(points)]
+
     def uses_seed(self, settings: Table) -> bool:
         return "optimizer" in settings or (
             "fusion" in settings and self._registry.create("fusion", settings["fusion"]).uses_chance

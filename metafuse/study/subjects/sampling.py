@@ -41,8 +41,8 @@ def read_groups(path: Path | None, names: Sequence[str]) -> dict[str, str]:
     groups: dict[str, str] = {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
         # Only the runs in use matter, so a header, a title or a comment needs no rule of its own.
-        cells = (re.split(separator, line.strip(), maxsplit=1) for separator in (r"\s*\t\s*", r"\s*[;,]\s*", r"\s+"))
-        for name, group in ([cell.strip('"') for cell in pair] for pair in cells if len(pair) == 2):
+        cells = (re.split(separator, line.strip()) for separator in (r"\s*\t\s*", r"\s*[;,]\s*", r"\s+"))
+        for name, group in ([cell.strip('"') for cell in row[:2]] for row in cells if len(row) >= 2):
             if name in names and group:
                 if groups.setdefault(name, group) != group:
                     raise InputError(

@@ -1,0 +1,27 @@
+"""Time and memory as simulated input grows: 250 topics, depth 1,000."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+import metafuse as mf
+from harness import print_table
+from processes import METAFUSE, cost
+
+
+def main(data: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        qrels, runs = mf.simulate(topics=250, runs=110)
+        for table in (qrels, *runs):
+            table.save(table.name)
+        names = [run.name for run in runs]
+        del runs
+
+        def row(count: int) -> list[object]:
+            evaluating = cost(*METAFUSE, "eval", "qrels", *names[:count], rounds=1)
+            training = cost(
+                *METAFUSE, "train", "qrels", *names[:count], "--fusion=linear", "--folds=0", "-o", "m", rounds=1
+            )
+            return [count, f"{count / 4:g} million", evaluating, training]
+
+        print_table(["Runs", "Lines", "`eval`", "`train --fusion linear --folds 0`"], map(row, (10, 40, 110)))
