@@ -17,6 +17,7 @@ from metafuse.fusion.sums import weighted_sum
 from metafuse.parameters import param
 
 if TYPE_CHECKING:
+    from metafuse.fusion.scorer import PreparedTopic
     from metafuse.fusion.training import Training
 
 _FEWEST_TOPICS, _EVEN_TRUST_AT = 6, 10
