@@ -112,6 +112,11 @@ class Parameter:
         return all(_BOUNDS[name][0](number, limit) for name, limit in self.bounds.items())
 
 
+def check_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name}: {quoted(value)} is not accepted; give a whole number, at least {least}")
+
+
 def parameters(cls: type) -> list[Parameter]:
     if not attrs.has(cls):
         return []

@@ -31,6 +31,11 @@ class Lists:
     def __len__(self) -> int:
         return len(self.documents)
 
+    @property
+    def votes(self) -> Ints:
+        """For each document, the number of runs that list it."""
+        return np.bincount(np.concatenate(self.rows), minlength=len(self))
+
     def of_runs(self, runs: Sequence[int]) -> "Lists":
         listed = np.zeros(len(self), bool)
         for run in runs:

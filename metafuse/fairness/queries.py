@@ -86,10 +86,6 @@ class Queries:
         )
         return exposure * self.present
 
-    def row_sums(self, values: Floats) -> Floats:
-        """As a column. A running sum, unlike NumPy's usual one, does not change with the padding."""
-        return np.asarray(values.cumsum(axis=1)[:, -1:])
-
     def uniform(self) -> Iterator[Floats]:
         """Random numbers between 0 and 1, a matrix for each impression. Each row has a stream of its own."""
         streams = [np.random.default_rng(seed) for seed in self._seeds]

@@ -46,7 +46,7 @@ class Candidates:
     @property
     def votes(self) -> Ints:
         """For each document, the number of runs that list it."""
-        return np.bincount(np.concatenate(self.lists.rows), minlength=len(self))
+        return self.lists.votes
 
     def under(self, normalizer: Normalizer) -> Floats:
         """The matrix of values that another normalizer gives, one that learns nothing."""

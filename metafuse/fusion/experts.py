@@ -12,7 +12,7 @@ from metafuse.fusion.base import Normalizer, State
 from metafuse.fusion.candidates import Candidates
 from metafuse.fusion.examples import Examples
 from metafuse.fusion.normalizers import MinMax, Reciprocal, ZScore
-from metafuse.fusion.sums import CombSum, weighted_sum
+from metafuse.fusion.sums import CombSum, non_negative, weighted_sum
 from metafuse.fusion.trees import LambdaMart, walk
 from metafuse.logistic import fit_logistic
 from metafuse.search.loop import optimize
@@ -83,8 +83,7 @@ class _Views:
     """The features of a topic: each view of each run, and what the runs say together."""
 
     def __init__(self, topic: Candidates) -> None:
-        matrices = ((topic.under(normalizer), scale) for normalizer, scale in _VIEWS)
-        self.blocks = [(matrix - matrix.min(axis=0, initial=0)) * scale for matrix, scale in matrices]
+        self.blocks = [non_negative(topic.under(normalizer)) * scale for normalizer, scale in _VIEWS]
         best, mean = (
             [block.max(axis=1) for block in self.blocks],
             [np.sqrt(block.mean(axis=1)) for block in self.blocks],

@@ -8,8 +8,8 @@ import numpy as np
 
 from metafuse.arrays import Floats
 from metafuse.data.pool import Pool
-from metafuse.data.reading import name_runs, read_qrels, read_runs
-from metafuse.data.splits import k_fold
+from metafuse.data.reading import name_runs, read_runs
+from metafuse.data.splits import DEFAULT_FOLDS, k_fold
 from metafuse.errors import InputError
 from metafuse.fusion.fitting import fit
 from metafuse.fusion.method import Method
@@ -49,11 +49,11 @@ class Explanation:
 
 
 def explain(
-    model: Model, qrels: Any, runs: Any, *, measure: Any = None, folds: int = 5, jobs: int | None = None
+    model: Model, qrels: Any, runs: Any, *, measure: Any = None, folds: int = DEFAULT_FOLDS, jobs: int | None = None
 ) -> Explanation:
     """If the model was trained without folds, it is trained again in `folds` folds for the weights' spread."""
     members = read_runs(model.pick(name_runs(runs)), distances=model.distances, jobs=jobs)
-    pool = judged_pool(read_qrels(qrels), members)
+    pool = judged_pool(qrels, members)
     name, chosen = next(iter(parse_measures(measure or model.about.get("measure", "AP"), model.registry).items()))
     fused, alone = evaluate_model(model, pool, {name: chosen}), member_figures(pool, chosen, model.depth)
     best, overlap = pool.names[int(alone.argmax())], _overlap(pool)
@@ -61,7 +61,7 @@ def explain(
     ranges = model.about.get("weight_range") or _refitted_range(model, pool, min(folds, len(pool.lists)), jobs)
     only = np.zeros(len(pool.names), int)
     for lists in pool.lists:
-        rare = (lists.labels >= chosen.rel) & (np.bincount(np.concatenate(lists.rows), minlength=len(lists)) == 1)
+        rare = (lists.labels >= chosen.rel) & (lists.votes == 1)
         only += [int(rare[rows].sum()) for rows in lists.rows]
     parts = {
         run: RunPart(

@@ -146,12 +146,13 @@ class PerformanceWeights(CombSum):
 
 
 def boosted(topic: Candidates, factor: np.ndarray) -> Floats:
-    """The values times a factor for each document.
+    """The values times a factor for each document. A factor meant as a reward would sink a negative value."""
+    return np.asarray(non_negative(topic.values) * factor[:, None])
 
-    Negative values, as of z-scores, are first raised to start at 0: a factor meant as a reward would sink them.
-    """
-    values = topic.values
-    return np.asarray((values - values.min(axis=0, initial=0)) * factor[:, None])
+
+def non_negative(values: Floats) -> Floats:
+    """Each column that has negative values, as of z-scores, raised to start at 0."""
+    return np.asarray(values - values.min(axis=0, initial=0))
 
 
 def weighted_sum(terms: Floats, weights: Sequence[float] | Floats) -> Floats:

@@ -11,7 +11,7 @@ from metafuse.errors import quoted, some, unknown
 from metafuse.fusion.base import Normalizer, State
 from metafuse.fusion.candidates import Candidates
 from metafuse.fusion.normalizers import BordaPoints, Reciprocal
-from metafuse.fusion.sums import CombSum, boosted
+from metafuse.fusion.sums import CombSum, boosted, non_negative
 from metafuse.parameters import ParameterError, param
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class WeightedMnz(WeightedSum):
     """CombSUM times the sum of the weights of the runs that list the document (Wu and Crestani 2002)."""
 
     def terms(self, topic: Candidates) -> Floats:
-        return np.asarray(topic.listed * boosted(topic, np.ones(len(topic))).sum(axis=1, keepdims=True))
+        return np.asarray(topic.listed * non_negative(topic.values).sum(axis=1, keepdims=True))
 
 
 @attrs.frozen(kw_only=True)

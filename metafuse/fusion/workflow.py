@@ -1,6 +1,5 @@
 """Training and fusing, from runs and qrels in any form."""
 
-import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,9 +9,9 @@ from metafuse import __version__
 from metafuse.data.coverage import coverage_notes
 from metafuse.data.pool import Pool
 from metafuse.data.reading import read_qrels, read_runs
-from metafuse.data.splits import k_fold
+from metafuse.data.splits import DEFAULT_FOLDS, k_fold
 from metafuse.data.tables import Run
-from metafuse.errors import InputError, quoted, warn
+from metafuse.errors import InputError, warn
 from metafuse.fusion.fitting import fit
 from metafuse.fusion.method import DEFAULT_DEPTH, Method
 from metafuse.fusion.model import Model
@@ -22,6 +21,7 @@ from metafuse.measures import base
 from metafuse.measures.base import Measure
 from metafuse.measures.evaluation import Evaluation
 from metafuse.measures.spelling import parse_measures
+from metafuse.parameters import check_whole
 from metafuse.registry import Registry, registry_with
 from metafuse.search.loop import DEFAULT_EVALUATIONS
 from metafuse.threads import thread_count
@@ -100,11 +100,10 @@ def validate_and_fit(
     progress: Callable[[float], None] = lambda done: None,
 ) -> Outcome:
     """Cross-validate, then fit on all topics. `folds` of None means five, or as many as there are topics."""
-    if not isinstance(seed, numbers.Integral) or seed < 0:
-        raise InputError(f"seed: {quoted(seed)} is not accepted; give a whole number, at least 0")
+    check_whole("seed", seed, 0)
     check_learnable(pool, method.measure, method.measure_name)
     if folds is None:
-        folds = min(5, len(pool.lists)) if len(pool.lists) > 1 else 0
+        folds = min(DEFAULT_FOLDS, len(pool.lists)) if len(pool.lists) > 1 else 0
     splits = k_fold(pool.topics, folds) if folds else []
     layouts: Layouts = {}
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from metafuse.arrays import Floats
 from metafuse.errors import InputError, PluginError, counted, explained, quoted
-from metafuse.parameters import ParameterError
+from metafuse.parameters import ParameterError, check_whole
 from metafuse.registry import Registry, registry_with
 from metafuse.search.protocol import Optimizer, SearchSpace
 from metafuse.search.spaces import Space
@@ -51,9 +51,9 @@ def optimize(
     optimizer = registry.create("optimizer", optimizer)
     if not hasattr(space, "repair"):
         raise InputError(f"space: {quoted(space)} is not accepted; give mf.Box(lower, upper) or mf.Simplex(dim)")
-    _check_whole("evaluations", evaluations, 1)
-    _check_whole("patience", 1 if patience is None else patience, 1)
-    _check_whole("seed", 0 if isinstance(seed, np.random.Generator) else seed, 0)
+    check_whole("evaluations", evaluations, 1)
+    check_whole("patience", 1 if patience is None else patience, 1)
+    check_whole("seed", 0 if isinstance(seed, np.random.Generator) else seed, 0)
     view = SearchSpace(space, evaluations, None if start is None else _starting_points(start, space))
     guarded = _Guarded(optimizer, registry.name_of(optimizer), view, np.random.default_rng(seed))
     best, top, spent, scores = np.empty(0), -np.inf, 0, None
@@ -146,11 +146,6 @@ class _Guarded:
 
     def _fault(self, what: str) -> PluginError:
         return PluginError(f"the optimizer {self._name!r} {what}")
-
-
-def _check_whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name}: {quoted(value)} is not accepted; give a whole number, at least {least}")
 
 
 def _starting_points(start: Any, space: Space) -> Floats:

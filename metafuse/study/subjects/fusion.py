@@ -11,6 +11,7 @@ from metafuse.data.atomic import check_output
 from metafuse.data.coverage import coverage_notes
 from metafuse.data.pool import Pool
 from metafuse.data.reading import load_qrels, load_runs, name_clash
+from metafuse.data.splits import DEFAULT_FOLDS
 from metafuse.data.tables import Qrels, Run
 from metafuse.errors import InputError, counted, some, unknown
 from metafuse.fusion.fitting import fit
@@ -73,7 +74,9 @@ class FusionSubject:
         if protocol.draws > 1 and self._sizes(points) == [None]:
             raise ParameterError("protocol.draws", "there is nothing to draw; say how many runs with `members`")
         self._sizes(points)
-        folds = 1 if protocol.explicit else {None: 5, 0: 1, "odd-even": 2}.get(protocol.folds, protocol.folds)
+        folds = (
+            1 if protocol.explicit else {None: DEFAULT_FOLDS, 0: 1, "odd-even": 2}.get(protocol.folds, protocol.folds)
+        )
         return protocol.draws * int(folds or 1)
 
     def dimensions(self, points: Sequence[Table]) -> list[int]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metafuse.data.splits import Split, k_fold, odd_even
+from metafuse.data.splits import DEFAULT_FOLDS, Split, k_fold, odd_even
 from metafuse.errors import InputError, counted, quoted, some
 from metafuse.parameters import ParameterError
 from metafuse.study.files import read_text
@@ -20,7 +20,7 @@ def splits_for(protocol: Protocol, topics: Sequence[str], files: Mapping[str, Pa
         return (
             odd_even(topics)
             if protocol.folds == "odd-even"
-            else k_fold(topics, int(protocol.folds or min(5, len(topics))))
+            else k_fold(topics, int(protocol.folds or min(DEFAULT_FOLDS, len(topics))))
         )
     train, test = (_listed(key, files.get(key, getattr(protocol, key)), topics) for key in ("train", "test"))
     train = set(topics) - (test or set()) if train is None else train
@@ -76,7 +76,7 @@ def draw_members(groups: Mapping[str, str], size: int | None, draws: int, seed: 
     return drawn
 
 
-def describe_protocol(scenario: Scenario, splits: int = 5) -> str:
+def describe_protocol(scenario: Scenario, splits: int = DEFAULT_FOLDS) -> str:
     protocol = scenario.protocol
     named = {0: "nothing held out", "odd-even": "odd and even topics held out in turn"}
     parts = [named.get(protocol.folds, f"{protocol.folds or splits}-fold cross-validation")]
