@@ -74,7 +74,9 @@ class Auto(Fusion):
             done.append(fold)
             training.report(len(done) / len(streams))
             return [
-                PreparedTopic.of(topic.lists, _standardised(opinions(state, topic, list(EXPERTS))), method.measure)
+                PreparedTopic.of(
+                    topic.lists, _standardised(opinions(state, topic, list(EXPERTS))), method.measure, method.depth
+                )
                 for topic in training.of_topics(splits[fold].test).topics()
             ]
 

@@ -1,9 +1,9 @@
-"""The kernel: under each of a batch of weight vectors, the ranks of the tracked documents.
+"""The kernels: under each of a batch of weight vectors, the ranks of the tracked documents.
 
-No list is sorted. A document's rank is one more than the number of documents that beat it, and they are counted
-tier by tier (see layout.py). A tier is not scored if even its ceiling is below every document still in reach,
-and not compared with a document that lies wholly above or below it. Each vector (see lanes.py) holds one value
-for every candidate of the batch.
+Both fill `ranks` and `labels`, best first, with min(tracked, reach) rows for each topic and one to spare. Beyond
+`reach` a rank is infinite. Each vector (see lanes.py) holds one value for every candidate of the batch, and
+layout.py describes the other arguments. Indices are made unsigned where it matters, which spares numba's check
+for negative ones. The kernels share a file because numba's cache does not notice edits to another.
 """
 
 from typing import Any
@@ -11,100 +11,107 @@ from typing import Any
 import numba
 import numpy as np
 
-from metafuse.fusion.lanes import anywhere, filled, load, ordinal, store, where
+from metafuse.fusion.lanes import anywhere, everywhere, filled, load, lowest_bit, ordinal, store, where
 
 Array = np.ndarray
+Blocks = tuple[Array, Array, Array, Array]
 
 TIER_SIZE = 32
+_WORD = 63
+_BISECTIONS = 10
+DIGIT_BITS = 9
+
+
+@numba.njit(inline="always")
+def _score(blocks: Blocks, block: int, row: int, weights: Array) -> Any:
+    block_width, block_start, entry_run, entry_value = blocks
+    total, width = filled(weights, 0), block_width[block]
+    for column in range(width):
+        entry = np.uintp(block_start[block] + row * width + column)
+        total = total + load(weights, entry_run[entry]) * entry_value[entry]
+    return ordinal(total)
 
 
 @numba.njit(nogil=True, cache=True)
-def rank_tracked(
+def rank_by_counting(
     weights: Array,
-    positive_weights: Array,
     reach: int,
     blocks_of_topic: Array,
     block_rows: Array,
-    block_width: Array,
-    block_start: Array,
-    entry_run: Array,
-    entry_value: Array,
+    blocks: Blocks,
     tie_winners: Array,
     tracked_label: Array,
+    positive_weights: Array,
     bars: Array,
     rivals: Array,
     beaten_by: Array,
     live: Array,
-    contested: Array,
     ranks: Array,
     labels: Array,
 ) -> None:
-    """Fill `ranks` and `labels`, best first, with min(tracked, reach) rows for each topic and one to spare.
+    """A document's rank is one more than the number of documents that beat it, counted tier by tier.
 
-    The arguments from `bars` to `contested` are scratch space. Beyond `reach` a rank is infinite.
-    Indices are made unsigned where it matters, which spares numba's check for negative ones.
+    A tier is not scored if even its ceiling is below every document still in reach, and not compared with a
+    document that lies wholly above or below it. The arguments from `bars` to `live` are scratch space.
     """
-
-    def score(block: int, row: int, weights: Array) -> Any:
-        total, width = filled(weights, 0), block_width[block]
-        for column in range(width):
-            entry = np.uintp(block_start[block] + row * width + column)
-            total = total + load(weights, entry_run[entry]) * entry_value[entry]
-        return ordinal(total)
-
-    def smaller(a: Any, b: Any) -> Any:
-        return where(a < b, a, b)
-
     top, bottom = ordinal(filled(weights, np.inf)), ordinal(filled(weights, -np.inf))
     first_slot = first_tracked = first_tie = 0
     for topic in range(len(blocks_of_topic) - 1):
         first_block = blocks_of_topic[topic]
         tracked, tiers = block_rows[first_block], block_rows[first_block + 1]
-        for each in range(tracked):
+        for place in range(tracked):
             # A bar is the score to beat. In a lane where its document is out of reach, it goes to the top.
-            store(bars, each, score(first_block, each, weights))
-            store(beaten_by, each, 0)
-            live[each] = each
-        alive, lowest_bar = tracked, bottom
+            store(bars, place, _score(blocks, first_block, place, weights))
+            store(beaten_by, place, 0)
+            live[place] = place
+        alive, lowest_bar, scored, next_pruning = tracked, bottom, 0, reach
 
         for tier in range(tiers):
-            if alive == 0 or not anywhere(score(first_block + 1, tier, positive_weights) >= lowest_bar):
+            if scored >= next_pruning:
+                kept, lowest_bar, next_pruning = 0, top, scored + scored // 16
+                for place in range(alive):
+                    count = load(beaten_by, place)
+                    bar = where(count < reach, load(bars, place), top)
+                    lowest_bar = where(bar < lowest_bar, bar, lowest_bar)
+                    store(bars, kept, bar)
+                    store(beaten_by, kept, count)
+                    live[np.uintp(kept)] = live[np.uintp(place)]
+                    kept += anywhere(count < reach)
+                alive = kept
+            if alive == 0 or everywhere(lowest_bar > _score(blocks, first_block + 1, tier, positive_weights)):
                 continue
+
             size, high, low = block_rows[first_block + 2 + tier], bottom, top
             for row in range(size):
-                value = score(first_block + 2 + tier, row, weights)
+                value = _score(blocks, first_block + 2 + tier, row, weights)
                 store(rivals, row, value)
                 store(rivals, TIER_SIZE + row, value + 1)
-                high, low = where(high > value, high, value), smaller(low, value)
+                high, low = where(high > value, high, value), where(low < value, low, value)
             for row in range(size, TIER_SIZE):
                 store(rivals, row, bottom)
+            scored += size
 
-            # Which bars the tier reaches is hard to predict, so they are listed without a branch.
-            kept, reached = 0, 0
-            for place in range(alive):
-                each = live[np.uintp(place)]
-                live[np.uintp(kept)] = contested[np.uintp(reached)] = each
-                kept += anywhere(top > load(bars, each))
-                reached += anywhere(high >= load(bars, each))
-            alive = kept
-
-            for place in range(reached):
-                each = contested[np.uintp(place)]
-                bar, count = load(bars, each), load(beaten_by, each)
-                if anywhere(bar >= low):
-                    # trec_eval's tie rule: the tier's first rows win a tie with this document. Starting past
-                    # them and running on into the raised copies compares just those by "at least".
-                    start = tie_winners[np.uintp(first_tie + tier * tracked + each)]
-                    for rival in range(TIER_SIZE):
-                        count = count + (load(rivals, start + rival) > bar)
-                else:
-                    count = count + size
-                store(beaten_by, each, count)
-                store(bars, each, where(count < reach, bar, top))
-
-            lowest_bar = top
-            for place in range(alive):
-                lowest_bar = smaller(lowest_bar, load(bars, live[np.uintp(place)]))
+            for first in range(0, alive, _WORD):
+                # Which bars the tier reaches is hard to predict, so they are marked in a word, without a branch.
+                reached = 0
+                for place in range(min(first + _WORD, alive) - 1, first - 1, -1):
+                    reached = 2 * reached + anywhere(high + 1 > load(bars, place))
+                while reached:
+                    place = first + lowest_bit(reached)
+                    reached &= reached - 1
+                    bar, count = load(bars, place), load(beaten_by, place)
+                    if everywhere(low > bar):
+                        count = count + size
+                    else:
+                        # trec_eval's tie rule: the tier's first rows win a tie with this document. Starting past
+                        # them and running on into the raised copies compares just those by "at least".
+                        start = tie_winners[np.uintp(first_tie + tier * tracked + live[np.uintp(place)])]
+                        # Counting the losers lets the processor load and compare in one instruction.
+                        losers = filled(beaten_by, 0)
+                        for rival in range(TIER_SIZE):
+                            losers = losers + (bar + 1 > load(rivals, start + rival))
+                        count = count + TIER_SIZE - losers
+                    store(beaten_by, place, count)
 
         # Insertion sort in every lane at once. The documents arrive nearly in order.
         slots = min(tracked, reach)
@@ -112,7 +119,7 @@ def rank_tracked(
             store(ranks, slot, np.inf)
             store(labels, slot, 0)
         for place in range(alive):
-            count = load(beaten_by, live[place])
+            count = load(beaten_by, place)
             rank = where(count < reach, filled(ranks, count + 1), np.inf)
             label = filled(labels, tracked_label[first_tracked + live[place]])
             slot = first_slot + min(place, slots)
@@ -128,3 +135,92 @@ def rank_tracked(
         first_slot += slots
         first_tracked += tracked
         first_tie += tracked * tiers
+
+
+@numba.njit(nogil=True, cache=True)
+def rank_by_sorting(
+    weights: Array,
+    reach: int,
+    blocks_of_topic: Array,
+    block_rows: Array,
+    blocks: Blocks,
+    row_document: Array,
+    document_label: Array,
+    slot_bounds: Array,
+    scores: Array,
+    score_table: Array,
+    leaders: Array,
+    keys: Array,
+    documents: Array,
+    orders: Array,
+    ranks: Array,
+    labels: Array,
+) -> None:
+    """Sort each candidate's leading documents. The sort is stable, so ties stay in the order of the numbers.
+
+    The arguments from `scores` to `orders` are scratch space. `score_table` is a view of `scores` with a
+    column for each candidate; `keys`, `documents`, `ranks` and `labels` have a row for each.
+    """
+    first_document = 0
+    for topic in range(len(blocks_of_topic) - 1):
+        size, high, floor = 0, ordinal(filled(weights, -np.inf)), ordinal(filled(weights, np.inf))
+        for block in range(blocks_of_topic[topic], blocks_of_topic[topic + 1]):
+            for row in range(block_rows[block]):
+                value = _score(blocks, block, row, weights)
+                store(scores, row_document[first_document + size], value)
+                high, floor = where(high > value, high, value), where(floor < value, floor, value)
+                size += 1
+
+        # Raise the floor as far as leaves `reach` documents on or above it.
+        store(scores, size, high)
+        for _ in range(_BISECTIONS):
+            middle, count = (floor >> 1) + (high >> 1), filled(scores, 0)
+            for document in range(size):
+                count = count + (middle > load(scores, document))
+            enough = count < size - reach + 1
+            floor, high = where(enough, middle, floor), where(enough, high, middle)
+        store(scores, size + 1, floor)
+
+        leaders[:] = 0
+        for document in range(size):
+            for lane in range(len(leaders)):
+                score, place = score_table[document, lane], leaders[lane]
+                keys[lane, place] = np.uint64(score_table[size, lane]) - np.uint64(score)
+                documents[lane, place] = document
+                leaders[lane] += score >= score_table[size + 1, lane]
+
+        for lane in range(len(leaders)):
+            span = np.uint64(score_table[size, lane]) - np.uint64(score_table[size + 1, lane])
+            order = _radix_order(keys[lane], leaders[lane], span, orders)
+            slot = np.uintp(slot_bounds[topic])
+            for place in range(min(size, reach)):
+                label = document_label[np.uintp(first_document + documents[lane, order[place]])]
+                ranks[lane, slot], labels[lane, slot] = place + 1, label
+                slot += np.uintp(not np.isnan(label))
+            for empty in range(np.intp(slot), slot_bounds[topic + 1]):
+                ranks[lane, empty], labels[lane, empty] = np.inf, 0
+        first_document += size
+
+
+@numba.njit
+def _radix_order(keys: Array, length: int, highest: int, scratch: Array) -> Array:
+    """A stable argsort of the first `length` keys, several times faster than numba's own."""
+    order, other_order, starts = scratch[0], scratch[1], scratch[2]
+    shift, last_digit = np.uint64(0), np.uint64(2**DIGIT_BITS - 1)
+    for place in range(length):
+        order[place] = place
+    while shift < 64 and highest >> shift:
+        for digit in range(2**DIGIT_BITS):
+            starts[digit] = 0
+        for place in range(length):
+            starts[(keys[place] >> shift) & last_digit] += 1
+        total = 0
+        for digit in range(2**DIGIT_BITS):
+            starts[digit], total = total, total + starts[digit]
+        for place in range(length):
+            index = order[place]
+            bucket = (keys[index] >> shift) & last_digit
+            start = starts[bucket]
+            other_order[start], starts[bucket] = index, start + 1
+        order, other_order, shift = other_order, order, shift + np.uint64(DIGIT_BITS)
+    return order  # type: ignore[no-any-return]

@@ -117,6 +117,20 @@ def anywhere(_: Any, flags: Any) -> Any:
 
 
 @intrinsic
+def everywhere(_: Any, flags: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        folded = functools.reduce(builder.and_, cgutils.unpack_tuple(builder, values[0]))
+        return cgutils.is_null(builder, builder.bitcast(builder.not_(folded), ir.IntType(PART)))
+
+    return types.boolean(flags), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@intrinsic
 def ordinal(_: Any, floats: Any) -> Any:
     """Whole numbers in the order of the floats, with neighbours 1 apart. They compare faster than floats do."""
     size = floats.element.bitwidth
@@ -125,11 +139,8 @@ def ordinal(_: Any, floats: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def signed(part: Any) -> Any:
             bits = builder.bitcast(part, kind)
-            negative, magnitude = (
-                builder.ashr(bits, kind(size - 1)),
-                builder.and_(bits, kind(2 ** (size - 1) - 1)),
-            )
-            return builder.sub(builder.xor(magnitude, negative), negative)
+            negated = builder.sub(kind(-(2 ** (size - 1))), bits)
+            return builder.select(builder.icmp_signed("<", bits, kind(0)), negated, bits)
 
         return cgutils.pack_array(builder, list(map(signed, cgutils.unpack_tuple(builder, values[0]))))
 
@@ -161,7 +172,8 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 
 
 _define(operator.add, lambda builder, floats: builder.fadd if floats else builder.add)
+_define(operator.sub, lambda builder, floats: builder.fsub if floats else builder.sub)
 _define(operator.mul, lambda builder, floats: builder.fmul if floats else builder.mul)
+_define(operator.rshift, lambda builder, floats: builder.ashr)
 _define(operator.gt, _comparison(">"), compares=True)
-_define(operator.ge, _comparison(">="), compares=True)
 _define(operator.lt, _comparison("<"), compares=True)

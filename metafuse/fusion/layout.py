@@ -1,14 +1,11 @@
-"""Laying topics out for the kernel.
+"""Laying topics out for the kernels.
 
-A topic's documents are dealt into tiers of similar ones, the likely winners first. Inside a tier they are in
-the order of their numbers, which is the order in which they win ties.
-
-A topic is stored as blocks of rows. The first block holds the tracked documents; the second holds each tier's
-ceiling, its highest value from every run; the tiers follow. A row keeps only its non-zero entries, padded to
-the width of its block, so that the kernel's loops have lengths that the processor can predict.
+A topic is stored as blocks of rows. A row keeps only its non-zero entries, padded to the width of its block, so
+that the kernels' loops have lengths that the processor can predict. Documents win ties in the order of their numbers.
 """
 
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
@@ -21,28 +18,28 @@ _RESOLUTION_OF_32_BITS = 2.0**-20
 
 
 @attrs.frozen(eq=False)
-class TopicLayout:
+class _Blocks:
     block_rows: Ints
     block_width: Ints
     entry_run: Ints
     entry_value: Floats
+
+
+@attrs.frozen(eq=False)
+class Tiered(_Blocks):
+    """For counting. The documents are dealt into tiers of similar ones, the likely winners first.
+
+    The first block holds the tracked documents; the second holds each tier's ceiling, its highest value from
+    every run; the tiers follow, each in the order of its documents' numbers.
+    """
+
     tie_winners: Ints
     """For each tier and each tracked document, how many of the tier's rows would win a tie with it."""
     tracked_label: Floats
 
     @classmethod
-    def of(cls, terms: Floats, tracked: Flags, labels: Floats) -> "TopicLayout":
-        """`terms` is the documents-by-runs matrix whose weighted sum is the fused score."""
-        if not tracked.any():
-            terms, tracked, labels = np.zeros((1, terms.shape[1])), np.zeros(1, bool), np.zeros(1)
-        # A constant added to a run's column changes no ranking. This one makes absent documents 0.
-        by_run = terms.T - terms.min(axis=0)[:, None]
-        strength = by_run.sum(axis=0)
-        by_strength = np.argsort(-strength)
-        precision: type = np.float64 if _needs_64_bits(by_run, strength, by_strength, tracked) else np.float32
-        values: Floats = by_run.T.astype(precision, order="C")
+    def of(cls, values: Floats, by_strength: Ints, tracked: Flags, labels: Floats) -> "Tiered":
         chosen = by_strength[tracked[by_strength]]
-
         tier = _tiers(values, by_strength)
         by_tier, sizes = np.argsort(tier, kind="stable"), np.bincount(tier)
         starts = bounds_of(sizes)[:-1]
@@ -66,10 +63,62 @@ class TopicLayout:
         return int(700 + 10 * tiers + needed * (len(self.entry_value) + 6 * tracked * tiers))
 
 
-def concatenated(topics: Sequence[TopicLayout]) -> tuple[np.ndarray, ...]:
-    """Several topics as the kernel's arguments, from `blocks_of_topic` to `tracked_label`."""
-    rows, width, *rest = map(np.concatenate, zip(*(attrs.astuple(t, recurse=False) for t in topics), strict=True))
-    return bounds_of([len(topic.block_rows) for topic in topics]), rows, width, bounds_of(rows * width), *rest
+@attrs.frozen(eq=False)
+class Crowded(_Blocks):
+    """For sorting, where so many documents are tracked that counting is slower. Rows of one width share a block."""
+
+    row_document: Ints
+    document_label: Floats
+    """NaN for a document that is not tracked."""
+
+    @classmethod
+    def of(cls, values: Floats, tracked: Flags, labels: Floats) -> "Crowded":
+        widths = np.count_nonzero(values, axis=1)
+        by_width, block_rows = np.argsort(widths), np.unique(widths, return_counts=True)[1]
+        return cls(
+            block_rows,
+            *_packed(values[by_width], block_rows),
+            by_width.astype(np.uint32),
+            np.where(tracked, labels, np.nan).astype(np.float32),
+        )
+
+    def work(self, reach: int) -> int:
+        return len(self.entry_value) + _sorting_work(len(self.row_document), reach)
+
+
+Layout: TypeAlias = Tiered | Crowded
+
+
+def lay_out(terms: Floats, tracked: Flags, labels: Floats, reach: int) -> Layout:
+    """`terms` is the documents-by-runs matrix whose weighted sum is the fused score."""
+    if not tracked.any():
+        terms, tracked, labels = np.zeros((1, terms.shape[1])), np.zeros(1, bool), np.zeros(1)
+    # A constant added to a run's column changes no ranking. This one makes absent documents 0.
+    by_run = terms.T - terms.min(axis=0)[:, None]
+    strength = by_run.sum(axis=0)
+    by_strength = np.argsort(-strength)
+    precision: type = np.float64 if _needs_64_bits(by_run, strength, by_strength, tracked) else np.float32
+    values: Floats = by_run.T.astype(precision, order="C")
+    if _is_crowded(int(tracked.sum()), len(values), reach):
+        return Crowded.of(values, tracked, labels)
+    return Tiered.of(values, by_strength, tracked, labels)
+
+
+def concatenated(topics: Sequence[Layout]) -> tuple[Any, ...]:
+    """Several topics of one kind as the arguments of their kernel, from `blocks_of_topic` on."""
+    fields = zip(*(attrs.astuple(topic, recurse=False) for topic in topics), strict=True)
+    rows, width, run, value, *rest = map(np.concatenate, fields)
+    blocks = width, bounds_of(rows * width), run, value
+    return bounds_of([len(topic.block_rows) for topic in topics]), rows, blocks, *rest
+
+
+def _is_crowded(tracked: int, size: int, reach: int) -> bool:
+    """At depth 1,000, sorting takes over near 280 tracked documents."""
+    return tracked * min(size, 2 * reach) / 2 > _sorting_work(size, reach)
+
+
+def _sorting_work(size: int, reach: int) -> int:
+    return 20_000 + 30 * size + 160 * min(size, reach)
 
 
 def _packed(rows: Floats, block_rows: Ints) -> tuple[Ints, Ints, Floats]:

@@ -12,9 +12,9 @@ import numpy as np
 from metafuse.arrays import Floats, Ints, bounds_of
 from metafuse.data.lists import Lists
 from metafuse.errors import InputError, counted
-from metafuse.fusion.kernel import TIER_SIZE, rank_tracked
+from metafuse.fusion.kernel import DIGIT_BITS, TIER_SIZE, rank_by_counting, rank_by_sorting
 from metafuse.fusion.lanes import empty_lanes
-from metafuse.fusion.layout import TopicLayout, concatenated
+from metafuse.fusion.layout import Layout, Tiered, concatenated, lay_out
 from metafuse.measures import base
 from metafuse.measures.base import Measure
 from metafuse.measures.catalogue import AveragePrecision
@@ -30,14 +30,16 @@ _SLOTS_IN_A_SHARE = 4096
 
 @attrs.frozen(eq=False)
 class PreparedTopic:
-    layout: TopicLayout
+    layout: Layout
     size: int
+    tracked: int
     judgments: Floats
 
     @classmethod
-    def of(cls, lists: Lists, terms: Floats, measure: Measure) -> "PreparedTopic":
+    def of(cls, lists: Lists, terms: Floats, measure: Measure, depth: int) -> "PreparedTopic":
         tracked = base.located(measure, lists.labels)
-        return cls(TopicLayout.of(terms, tracked, lists.labels), len(lists), lists.judgments)
+        layout = lay_out(terms, tracked, lists.labels, base.reach(measure, depth))
+        return cls(layout, len(lists), int(tracked.sum()), lists.judgments)
 
 
 class Scorer:
@@ -73,17 +75,17 @@ class Scorer:
 
 @functools.cache
 def load_kernel(batch: int) -> None:
-    layout = TopicLayout.of(np.ones((1, 1)), np.ones(1, bool), np.ones(1))
-    Scorer([PreparedTopic(layout, 1, np.ones(1))], 1, AveragePrecision(), 1, 1)(np.ones((min(batch, _WIDE), 1)))
+    layout = lay_out(np.ones((1, 1)), np.ones(1, bool), np.ones(1), 1)
+    Scorer([PreparedTopic(layout, 1, 1, np.ones(1))], 1, AveragePrecision(), 1, 1)(np.ones((min(batch, _WIDE), 1)))
 
 
 def _shared_out(topics: Sequence[PreparedTopic], work: Ints, reach: int, jobs: int) -> Iterator[Ints]:
-    """The topics' indices in groups of one precision and of about equal work."""
-    slots = np.minimum([len(topic.layout.tracked_label) for topic in topics], reach)
-    precision = np.array([topic.layout.entry_value.itemsize for topic in topics])
+    """The topics' indices in groups of one kind of layout, one precision and of about equal work."""
+    slots = np.minimum([topic.tracked for topic in topics], reach)
+    kinds = np.array([f"{type(topic.layout)} {topic.layout.entry_value.dtype}" for topic in topics])
     shares = jobs * (1 + slots.sum() // (jobs * _SLOTS_IN_A_SHARE))
-    for each in np.unique(precision):
-        members = np.flatnonzero(precision == each)
+    for each in np.unique(kinds):
+        members = np.flatnonzero(kinds == each)
         done = bounds_of(work[members])
         marks = np.linspace(0, done[-1], 1 + int(np.ceil(shares * done[-1] / work.sum())))
         yield from (members[a:b] for a, b in itertools.pairwise(np.unique(np.searchsorted(done, marks))))
@@ -97,28 +99,48 @@ class _Share:
         self._measure, self._reach = measure, base.reach(measure, depth)
         self._layout = concatenated(layouts)
         self._precision = layouts[0].entry_value.dtype.type
-        self._most_tracked = max(len(layout.tracked_label) for layout in layouts)
-        self._bounds = bounds_of([min(len(layout.tracked_label), self._reach) for layout in layouts])
+        self._ordinals = np.int32 if self._precision is np.float32 else np.int64
+        self._counts = isinstance(layouts[0], Tiered)
+        self._most_tracked, self._largest = (
+            max(topic.tracked for topic in topics),
+            max(1, *(topic.size for topic in topics)),
+        )
+        self._bounds = bounds_of([min(topic.tracked, self._reach) for topic in topics])
         self._length = np.array([[min(topic.size, depth)] for topic in topics], float)
         self._judgments = Judgments.of([topic.judgments for topic in topics])
 
     def values(self, weights: Floats) -> Floats:
         values = np.empty((len(self._length), len(weights)))
-        for start in range(0, len(weights), _WIDE):
-            values[:, start : start + _WIDE] = self._batch(weights[start : start + _WIDE])
+        # Any wider, and two vectors no longer fit the processor's registers.
+        step = _WIDE if self._precision is np.float32 else _WIDE // 2
+        for start in range(0, len(weights), step):
+            values[:, start : start + step] = self._batch(weights[start : start + step])
         return values
 
     def _batch(self, rows: Floats) -> Floats:
         width = next(each for each in _WIDTHS if each >= len(rows))
-        weights, positive_weights = (empty_lanes(rows.shape[1], self._precision, width) for _ in range(2))
+        weights = empty_lanes(rows.shape[1], self._precision, width)
         # Spare lanes repeat real candidates, so that they never keep a tier from being skipped.
         weights["lanes"] = rows[np.arange(width) % len(rows)].T
+        rank, label = self._counted(weights, width) if self._counts else self._sorted(weights, width, len(rows))
+        kept = np.s_[:-1, : len(rows)]
+        hits = Hits(rank[kept].astype(float, order="F"), label[kept], self._bounds, self._length, self._judgments)
+        return base.values(self._measure, hits)
+
+    def _counted(self, weights: np.ndarray, width: int) -> tuple[Floats, Floats]:
+        positive_weights = empty_lanes(len(weights), self._precision, width)
         positive_weights["lanes"] = np.maximum(weights["lanes"], 0)
-        ordinals = np.int32 if self._precision is np.float32 else np.int64
-        bars, rivals = (empty_lanes(length, ordinals, width) for length in (self._most_tracked, 2 * TIER_SIZE))
-        beaten_by = empty_lanes(self._most_tracked, np.int32, width)
+        lengths = self._most_tracked, 2 * TIER_SIZE, self._most_tracked
+        scratch = *(empty_lanes(each, self._ordinals, width) for each in lengths), np.empty(lengths[0], np.uint32)
         ranks, labels = (empty_lanes(self._bounds[-1] + 1, np.float32, width) for _ in range(2))
-        scratch = bars, rivals, beaten_by, *np.empty((2, self._most_tracked), np.uint32)
-        rank_tracked(weights, positive_weights, self._reach, *self._layout, *scratch, ranks, labels)
-        rank, label = (each["lanes"][:-1, : len(rows)] for each in (ranks, labels))
-        return base.values(self._measure, Hits(rank.astype(float), label, self._bounds, self._length, self._judgments))
+        rank_by_counting(weights, self._reach, *self._layout, positive_weights, *scratch, ranks, labels)
+        return ranks["lanes"], labels["lanes"]
+
+    def _sorted(self, weights: np.ndarray, width: int, count: int) -> tuple[Floats, Floats]:
+        scores = empty_lanes(self._largest + 2, self._ordinals, width)
+        orders = np.empty((3, max(self._largest, 2**DIGIT_BITS)), np.uint32)
+        keys, documents = (np.empty((count, self._largest), each) for each in (np.uint64, np.uint32))
+        scratch = scores, scores["lanes"], np.empty(count, np.uint32), keys, documents, orders
+        ranks, labels = np.empty((2, count, self._bounds[-1] + 1), np.float32)
+        rank_by_sorting(weights, self._reach, *self._layout, self._bounds, *scratch, ranks, labels)
+        return ranks.T, labels.T

@@ -100,11 +100,15 @@ class Training:
         # With a fitted normalizer, a topic's layout depends on the other training topics too.
         reusable = not self.fitted and terms == own
         known = (
-            self.layouts.setdefault(repr((method.fusion, method.normalizer, method.measure)), {}) if reusable else {}
+            self.layouts.setdefault(repr((method.fusion, method.normalizer, method.measure, method.depth)), {})
+            if reusable
+            else {}
         )
         for lists in self.judged_pool().lists:
             if lists.topic not in known:
-                known[lists.topic] = PreparedTopic.of(lists, terms(self._candidates(lists)), method.measure)
+                known[lists.topic] = PreparedTopic.of(
+                    lists, terms(self._candidates(lists)), method.measure, method.depth
+                )
         return [known[topic] for topic in self.pool.topics]
 
     def scorer(self, terms: Terms | None = None) -> "Scorer":

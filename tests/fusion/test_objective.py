@@ -3,6 +3,7 @@ import pytest
 
 import metafuse as mf
 import oracles
+from metafuse.fusion import layout
 from metafuse.fusion.fitting import fit
 from metafuse.fusion.method import Method
 from metafuse.fusion.training import Training
@@ -17,8 +18,14 @@ def exact_weights(rng, count, runs):
     return rng.choice([0, 0, 1, 2, 3, -1], (count, runs)).astype(float)
 
 
+@pytest.fixture(params=["counting", "sorting"])
+def kernel(request, monkeypatch):
+    """Send every topic to one kernel, whatever its shape."""
+    monkeypatch.setattr(layout, "_is_crowded", lambda *_: request.param == "sorting")
+
+
 @pytest.mark.parametrize("seed", range(30))
-def test_the_kernel_equals_a_plain_sort(seed):
+def test_the_kernel_equals_a_plain_sort(seed, kernel):
     rng = np.random.default_rng(seed)
     qrels, runs = oracles.awkward_inputs(rng, documents=[8, 90, 700][seed % 3])
     depth, weights = int(rng.choice([1, 3, 20, 65, 1000])), exact_weights(rng, rng.choice([1, 9, 35]), 3)
@@ -43,7 +50,7 @@ def test_any_measure_is_optimised_as_it_is_reported(name):
         assert [value] == pytest.approx(list(mf.evaluate(qrels, model.fuse(runs), name).values()), abs=1e-12)
 
 
-def test_values_depend_on_neither_threads_nor_batch_nor_scale():
+def test_values_depend_on_neither_threads_nor_batch_nor_scale(kernel):
     qrels, runs = mf.simulate(topics=40, runs=5, depth=500)
     weights = np.random.default_rng(0).dirichlet(np.ones(5), 40)
     alone, shared = (mf.Objective(qrels, runs, jobs=jobs) for jobs in (1, 3))
@@ -53,7 +60,17 @@ def test_values_depend_on_neither_threads_nor_batch_nor_scale():
     assert alone(weights * 2.0**900).tolist() == values
 
 
-def test_near_twins_keep_their_64_bit_order():
+def test_crowded_topics_are_sorted_beside_counted_ones():
+    qrels, runs = mf.simulate(topics=8, runs=3, relevant=400, skew=1)
+    training = Training(judged_pool(qrels, runs), Method.of(registry_with(), "combsum"))
+    assert {type(topic.layout) for topic in training.prepared()} == {layout.Tiered, layout.Crowded}
+    model, weights = fit(training), np.random.default_rng(0).normal(size=(5, 3))
+    for row, value in zip(weights, mf.Objective(qrels, runs)(weights), strict=True):
+        model.state["weights"] = dict(zip(model.runs, row, strict=True))
+        assert value == pytest.approx(mf.evaluate(qrels, model.fuse(runs), "AP")["AP"], abs=1e-5)
+
+
+def test_near_twins_keep_their_64_bit_order(kernel):
     run = {"1": {"a": 1.0, "b": 1 - 1e-12, "c": 0.0}, "2": {"a": 1.0, "b": 0.5}}
     assert mf.Objective({"1": {"a": 1}, "2": {"b": 1}}, [run, run]).per_topic([0.3, 0.7]).tolist() == [1, 0.5]
 
