@@ -64,11 +64,12 @@ def rank_by_counting(
             store(bars, place, _score(blocks, first_block, place, weights))
             store(beaten_by, place, 0)
             live[place] = place
-        alive, lowest_bar, scored, next_pruning = tracked, bottom, 0, reach
+        alive, lowest_bar, scored, next_pruning = tracked, bottom, 0, 0
 
         for tier in range(tiers):
+            # Dropping the bars that are out of reach after every tier would cost more than it saves.
             if scored >= next_pruning:
-                kept, lowest_bar, next_pruning = 0, top, scored + scored // 16
+                kept, lowest_bar, next_pruning = 0, top, max(reach, scored + scored // 16)
                 for place in range(alive):
                     count = load(beaten_by, place)
                     bar = where(count < reach, load(bars, place), top)

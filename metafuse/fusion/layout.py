@@ -113,8 +113,8 @@ def concatenated(topics: Sequence[Layout]) -> tuple[Any, ...]:
 
 
 def _is_crowded(tracked: int, size: int, reach: int) -> bool:
-    """At depth 1,000, sorting takes over near 280 tracked documents."""
-    return tracked * min(size, 2 * reach) / 2 > _sorting_work(size, reach)
+    """From some 400 tracked documents at depth 1,000: sooner for scattered weights, later once a search converges."""
+    return tracked * min(size, 2 * reach) / 3 > _sorting_work(size, reach)
 
 
 def _sorting_work(size: int, reach: int) -> int:
