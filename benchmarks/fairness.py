@@ -1,4 +1,4 @@
-"""The default fair policy on the simulated stand-in for the track's files: 200 queries, 30,000 rankings."""
+"""The tuned default and each policy, on the simulated stand-in for the track: 200 queries, 30,000 rankings."""
 
 import contextlib
 import tempfile
@@ -21,9 +21,9 @@ def main(data: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(data / "fair-simulated"):
         run = Path(folder, "run.jsonl")
 
-        def row(name: str) -> list[str]:
+        def row(name: str, options: list[str]) -> list[str]:
             task = "retrieval" if "Retrieval" in name else "rerank"
-            ranking = cost(*METAFUSE, "fair", "rank", *FILES, *SETTINGS[name], "-o", run, rounds=1)
+            ranking = cost(*METAFUSE, "fair", "rank", *FILES, *options, "-o", run, rounds=1)
             evaluating = cost(
                 *METAFUSE,
                 "fair",
@@ -36,7 +36,10 @@ def main(data: Path) -> None:
             )
             parsing = cost(*PYTHON, f"import json\nfor line in open({str(run)!r}): json.loads(line)")
             means = mf.fair_evaluate(run, "eval-sample.jsonl", "groups-level.csv", task=task).means
-            times = (f"{each.seconds:.1f} s, {each.seconds / parsing.seconds:.1f}x" for each in (ranking, evaluating))
+            times = (f"{each}, {each.seconds / parsing.seconds:.1f}x" for each in (ranking, evaluating))
             return [name, f"{means['difference']:.3f}", f"{means['utility']:.3f}", *times]
 
-        print_table(["Setting", "Difference", "Utility", "`fair rank`", "`fair eval`"], map(row, SETTINGS))
+        header = ["Difference", "Utility", "`fair rank`", "`fair eval`"]
+        print_table(["Setting", *header], (row(*each) for each in SETTINGS.items()))
+        policies = mf.Registry().components["policy"]
+        print_table(["Policy", *header], (row(name, [f"--policy={name}"]) for name in policies))

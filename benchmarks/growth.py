@@ -19,9 +19,8 @@ def main(data: Path) -> None:
 
         def row(count: int) -> list[object]:
             evaluating = cost(*METAFUSE, "eval", "qrels", *names[:count], rounds=1)
-            training = cost(
-                *METAFUSE, "train", "qrels", *names[:count], "--fusion=linear", "--folds=0", "-o", "m", rounds=1
-            )
-            return [count, f"{count / 4:g} million", evaluating, training]
+            train = [*METAFUSE, "train", "qrels", *names[:count], "--folds=0", "-o", "model.json"]
+            trainings = (cost(*train, f"--fusion={fusion}", rounds=1) for fusion in ("linear", "auto"))
+            return [count, f"{count / 4:g} million", evaluating, *trainings]
 
-        print_table(["Runs", "Lines", "`eval`", "`train --fusion linear --folds 0`"], map(row, (10, 40, 110)))
+        print_table(["Runs", "Lines", "`eval`", "`train`, linear", "`train`, auto"], map(row, (10, 110)))
