@@ -33,9 +33,9 @@ def find_header(block: Block, recognise: Callable[[list[str]], bool]) -> Header 
     """The first line that `recognise` takes for a header, unless data comes before it."""
     lines = block.text[:MAX_LINE].decode(errors="ignore").split("\n", _LINES_SEARCHED)[:_LINES_SEARCHED]
     for index, line in enumerate(lines):
-        for separator in ("\t", ";", ",", "|", WHITE_SPACE):
+        for separator in (each for each in ("\t", ";", ",", "|", WHITE_SPACE) if each in line):
             names = _cells(line.lstrip(" #"), separator)
-            if not recognise(names) or any(map(_NUMBER.fullmatch, names)):
+            if any(map(_NUMBER.fullmatch, names)) or not recognise(names):
                 continue
             above, below = (_data_rows(part, separator, len(names)) for part in (lines[:index], lines[index + 1 :]))
             # A comment names the columns only where the lines would otherwise be ambiguous.

@@ -16,29 +16,29 @@ from metafuse.errors import quoted
 _SHAPE = "expected {topic: {document: number}}"
 
 
-class _Pairs(list[tuple[str, Any]]):
-    """A JSON object with its repeated keys, which a dict would drop without a word."""
+class _Repeating(dict[str, Any]):
+    """A JSON object that repeats a key, which a plain dict would drop without a word."""
 
-    def items(self) -> "_Pairs":
-        return self
+    pairs: list[tuple[str, Any]]
 
 
 def read_json(text: str, faults: Faults, *, qrels: bool) -> pl.DataFrame:
-    return read_nested(parse_json(text, faults.label, object_pairs_hook=_Pairs), faults, qrels=qrels)
+    return read_nested(parse_json(text, faults.label, object_pairs_hook=_json_object), faults, qrels=qrels)
 
 
 def read_nested(topics: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
     faults.unit = None
-    if not isinstance(topics, Mapping | _Pairs):
+    if not isinstance(topics, Mapping):
         raise faults.refusal(None, f"{_SHAPE}, but found a {type(topics).__name__}")
-    names, sizes, documents, values = [], [], [], []
-    for topic, listed in topics.items():
-        if not isinstance(listed, Mapping | _Pairs):
+    names, lists = _keys_and_values(topics)
+    sizes, documents, values = [], list[Any](), list[Any]()
+    for topic, listed in zip(names, lists, strict=True):
+        if not isinstance(listed, Mapping):
             raise faults.refusal(None, f"{_SHAPE}, but {quoted(topic)} holds {quoted(listed)}")
-        names.append(topic)
-        sizes.append(len(listed))
-        documents += [document for document, _ in listed.items()]
-        values += [value for _, value in listed.items()]
+        ids, scores = _keys_and_values(listed)
+        sizes.append(len(ids))
+        documents += ids
+        values += scores
     rows = pl.DataFrame(
         {
             "topic": _texts(names, faults).gather(np.repeat(np.arange(len(names)), sizes)),
@@ -49,6 +49,19 @@ def read_nested(topics: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
     role: Role = "label" if qrels else "score"
     rows = rows.with_columns(value=number(pl.col("text")), rank=number(pl.lit(None)))
     return entries.gathered([entries.screened(rows, role, faults)], role, faults)
+
+
+def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(plain := dict(pairs)) == len(pairs):
+        return plain
+    repeating = _Repeating(plain)
+    repeating.pairs = pairs
+    return repeating
+
+
+def _keys_and_values(mapping: Mapping[Any, Any]) -> list[list[Any]]:
+    columns = zip(*mapping.pairs, strict=True) if isinstance(mapping, _Repeating) else (mapping, mapping.values())
+    return list(map(list, columns))
 
 
 def _texts(ids: Collection[Any], faults: Faults) -> pl.Series:
