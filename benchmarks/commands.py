@@ -67,10 +67,8 @@ def _rows(qrels: mf.Qrels, runs: list[mf.Run]) -> Iterator[list[object]]:
     for table in (tiny_qrels, *tiny_runs):
         table.save(f"tiny/{table.name}")
     first = [*METAFUSE, "train", "tiny/qrels", "tiny/sim1", "tiny/sim2", "-o", "model.json"]
-    ours, theirs = (
-        cost(*first, rounds=1, NUMBA_CACHE_DIR="cache"),
-        cost(*PYTHON, RANX_FIRST, rounds=1, NUMBA_CACHE_DIR="cache"),
-    )
+    ours = cost(*first, rounds=1, NUMBA_CACHE_DIR="cache")
+    theirs = cost(*PYTHON, RANX_FIRST, rounds=1, NUMBA_CACHE_DIR="cache")
     yield _versus("First `train`, empty caches", ours, "ranx's first fuse and evaluate", theirs)
     fusing = cost(*METAFUSE, "fuse", "runs", "--fusion", "combsum", "-o", "ours")
     yield _versus("`fuse`", fusing, "ranx, warm", cost(*PYTHON, RANX_FUSE, rounds=2, NUMBA_CACHE_DIR="cache"))

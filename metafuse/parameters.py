@@ -1,11 +1,8 @@
 """Parameters: declared once on an attrs field, then checked, described and parsed from there."""
 
 import contextlib
-import json
 import numbers
 import operator
-import re
-import tomllib
 import types
 import typing
 from collections.abc import Iterator, Mapping
@@ -13,6 +10,7 @@ from typing import Any, Literal, TypeVar
 
 import attrs
 
+from metafuse.calls import as_typed
 from metafuse.errors import InputError, quoted, unknown
 
 T = TypeVar("T")
@@ -24,8 +22,6 @@ _BOUNDS = {
     "lt": (operator.lt, "below"),
 }
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text", dict: "a table"}
-_CALL = re.compile(r"\s*([^()]+?)\s*(?:\((.*)\))?\s*", re.DOTALL)
-_TOP_LEVEL_COMMA = re.compile(r",(?![^\[{]*[\]}])")
 REQUIRED: Any = attrs.NOTHING
 
 
@@ -137,39 +133,6 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
 def values_of(instance: object) -> dict[str, Any]:
     """The table from which `build` makes this instance again, in types that JSON holds."""
     return {each.name: _plain(getattr(instance, each.name)) for each in parameters(type(instance))}
-
-
-def parse_value(text: str) -> Any:
-    """A value typed on a command line: TOML where it is TOML, and otherwise text."""
-    text = text.strip()
-    try:
-        return tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
-    except (ValueError, RecursionError):
-        return text
-
-
-def as_typed(value: object) -> str:
-    """The inverse of `parse_value`, for all that a form or a table shows."""
-    return value if isinstance(value, str) else json.dumps(_plain(value), ensure_ascii=False, default=str)
-
-
-def as_call(spec: Mapping[str, Any]) -> str:
-    """The inverse of `parse_call`, with numbers rounded for reading."""
-    values = {key: value for key, value in spec.items() if key != "name" and value is not None}
-    inside = ", ".join(
-        f"{key}={f'{value:.3g}' if isinstance(value, float) else as_typed(value)}" for key, value in values.items()
-    )
-    return f"{spec['name']}({inside})" if inside else str(spec["name"])
-
-
-def parse_call(text: str) -> tuple[str, dict[str, Any]]:
-    """Split `name(key=value, ...)`, the way to give a component its parameters in one word."""
-    match = _CALL.fullmatch(text)
-    parts = _TOP_LEVEL_COMMA.split(match[2] or "") if match else []
-    pairs = [part.partition("=") for part in parts if part.strip()]
-    if not match or not all(equals for _, equals, _ in pairs):
-        raise InputError(f"cannot read {quoted(text)}; write NAME or NAME(key=value, ...)")
-    return match[1], {key.strip(): parse_value(value) for key, _, value in pairs}
 
 
 class _Mismatch(Exception):

@@ -10,10 +10,11 @@ from typing import Any, Literal, TypeAlias
 import attrs
 import pluggy
 
+from metafuse.calls import parse_call
 from metafuse.discovery import LooseFile, Plugin, installed_plugins
 from metafuse.errors import InputError, explained, quoted, unknown
 from metafuse.hooks import Hooks
-from metafuse.parameters import Parameter, build, parameters, parse_call, values_of
+from metafuse.parameters import Parameter, build, parameters, values_of
 
 Kind: TypeAlias = Literal["optimizer", "normalizer", "fusion", "measure", "policy"]
 

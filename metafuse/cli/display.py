@@ -9,14 +9,7 @@ from typing import Any
 import click
 from rich import box
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    Progress,
-    TaskProgressColumn,
-    TextColumn,
-    TimeElapsedColumn,
-    TimeRemainingColumn,
-)
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -41,11 +34,9 @@ def print_table(
     bold: Iterable[tuple[int, int]] = (),
 ) -> None:
     """The first `labels` columns hold text and the rest figures. `bold` lists cells as (row, column)."""
-    table, stressed, console = (
-        Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False),
-        set(bold),
-        _console(),
-    )
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    stressed = set(bold)
+    console = _console()
     for index, title in enumerate(header):
         table.add_column(Text(printable(title)), justify="left" if index < labels else "right", overflow="fold")
     for y, row in enumerate(rows):

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from metafuse.cli import options
+from metafuse.defaults import DEFAULT_MEASURES
 
 
 @click.command("eval", cls=options.WithComponents, kinds=["measure"])
@@ -16,7 +17,7 @@ from metafuse.cli import options
     "measures",
     multiple=True,
     metavar="MEASURE",
-    help="Repeat for more.  [default: AP, nDCG@10, P@10, RR]",
+    help=f"Repeat for more.  [default: {', '.join(DEFAULT_MEASURES)}]",
 )
 @click.option("-q", "--per-topic", is_flag=True, help="Show every topic's values too.")
 @click.option(
@@ -54,7 +55,7 @@ def evaluate(qrels: str, runs: tuple[str, ...], measures: tuple[str, ...], **giv
     from metafuse.cli import evaluation_output as output
     from metafuse.data.reading import read_inputs
     from metafuse.measures.comparison import Comparison
-    from metafuse.measures.evaluation import DEFAULT_MEASURES, evaluate_runs
+    from metafuse.measures.evaluation import evaluate_runs
     from metafuse.measures.spelling import as_trec_eval_reads, parse_measures, trec_eval_name
 
     if given["trec"] and given["as_json"]:

@@ -65,7 +65,7 @@ def print_tables(evaluations: Mapping[str, Evaluation], comparison: Comparison, 
     for name in first.measures:
         scale = " (differences of logarithms)" if name.startswith("GMAP") else ""
         print_text(f"{name} against the baseline, {comparison.baseline}{scale}", "bold")
-        rows = [[run, *difference_cells(each[name])] for run, each in comparison.differences.items()]
+        rows = [[run, *_difference_cells(each[name])] for run, each in comparison.differences.items()]
         print_table(["Run", "Gain", "95% interval", "W/T/L", "p (t)", "p (rand.)"], rows)
     print_text(
         f"▲ better, ▼ worse than the baseline, with p (t) below {ALPHA}. No mark: chance could explain the gain.\n"
@@ -76,7 +76,7 @@ def print_tables(evaluations: Mapping[str, Evaluation], comparison: Comparison, 
     )
 
 
-def difference_cells(each: Difference) -> list[str]:
+def _difference_cells(each: Difference) -> list[str]:
     return [
         f"{each.mean:+.4f}",
         each.interval,

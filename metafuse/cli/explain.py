@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from metafuse.cli import options
+from metafuse.defaults import DEFAULT_FOLDS
 
 if TYPE_CHECKING:
     from metafuse.fusion.explanation import Explanation, RunPart
@@ -20,7 +21,7 @@ _TOPICS_SHOWN = 5
 @click.option(
     "--folds",
     type=click.IntRange(0),
-    default=5,
+    default=DEFAULT_FOLDS,
     show_default=True,
     metavar="K",
     help="For the weights' spread, if the model was trained without folds.",

@@ -135,9 +135,9 @@ def _definition(grouped: bool, given: dict[str, Any]) -> str:
 @options.plugin
 def rank(output: str, plugins: tuple[str, ...], **given: Any) -> None:
     """Answer a sequence of queries so that exposure follows relevance."""
+    from metafuse.calls import as_call
     from metafuse.data.atomic import check_output
     from metafuse.fairness.workflow import fair_rank
-    from metafuse.parameters import as_call
 
     files = ("sample", "sequence", "train", "papers", "paper_authors", "features", "estimates", "groups")
     check_output(output, [*plugins, *filter(None, map(given.get, files))])

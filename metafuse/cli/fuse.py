@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from metafuse.cli import options
+from metafuse.defaults import DEFAULT_DEPTH
 
 
 @click.command(cls=options.WithComponents, kinds=["fusion", "normalizer"])
@@ -23,7 +24,7 @@ from metafuse.cli import options
     "--depth",
     type=click.IntRange(1),
     metavar="N",
-    help="Documents kept for each topic.  [default: 1000, or the model's]",
+    help=f"Documents kept for each topic.  [default: {DEFAULT_DEPTH}, or the model's]",
 )
 @click.option("--tag", default="metafuse", show_default=True, help="The run tag of a TREC file.")
 @options.on_bad_line
@@ -38,7 +39,6 @@ def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | No
     from metafuse.data.atomic import check_output
     from metafuse.data.reading import name_runs, read_runs
     from metafuse.fusion import workflow
-    from metafuse.fusion.method import DEFAULT_DEPTH
     from metafuse.fusion.model import Model
 
     if bool(model) == bool(fusion) or (model and given["normalizer"]):
@@ -52,9 +52,7 @@ def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | No
         members = read_runs(loaded.pick(named), distances=[*given["distances"], *loaded.distances], **reading)
         fused = loaded.fuse(members, depth=given["depth"], name=given["tag"])
     else:
-        members, depth = (
-            read_runs(named, distances=given["distances"], **reading),
-            given["depth"] or DEFAULT_DEPTH,
-        )
+        members = read_runs(named, distances=given["distances"], **reading)
+        depth = given["depth"] or DEFAULT_DEPTH
         fused = workflow.fuse(members, fusion, given["normalizer"], depth=depth, name=given["tag"], registry=registry)
     fused.save(output)

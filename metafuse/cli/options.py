@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from metafuse.cli.outcomes import say
+from metafuse.defaults import DEFAULT_NORMALIZER
 
 if TYPE_CHECKING:
     from metafuse.registry import Kind, Registry
@@ -30,7 +31,9 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON inste
 fusion = click.option(
     "--fusion", metavar="NAME", help="The fusion method. In train, auto unless a normalizer or an optimizer is named."
 )
-normalizer = click.option("--normalizer", metavar="NAME", help="How scores are made comparable.  [default: minmax]")
+normalizer = click.option(
+    "--normalizer", metavar="NAME", help=f"How scores are made comparable.  [default: {DEFAULT_NORMALIZER}]"
+)
 optimizer = click.option("--optimizer", metavar="NAME", help="The optimizer that searches.")
 
 

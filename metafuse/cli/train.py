@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from metafuse.cli import options
+from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_EVALUATIONS, DEFAULT_FOLDS
 
 
 @click.command(cls=options.WithComponents, kinds=["fusion", "normalizer", "optimizer"])
@@ -26,7 +27,7 @@ from metafuse.cli import options
 @click.option(
     "--evaluations",
     type=click.IntRange(1),
-    default=3000,
+    default=DEFAULT_EVALUATIONS,
     show_default=True,
     metavar="N",
     help="Weight vectors that a search may try; auto makes six searches.",
@@ -35,13 +36,13 @@ from metafuse.cli import options
     "--folds",
     type=click.IntRange(0),
     metavar="K",
-    help="Folds of the cross-validation; 0 skips it.  [default: 5]",
+    help=f"Folds of the cross-validation; 0 skips it.  [default: {DEFAULT_FOLDS}]",
 )
 @click.option("--signed", is_flag=True, help="Let the optimizer find negative weights too.")
 @click.option(
     "--depth",
     type=click.IntRange(1),
-    default=1000,
+    default=DEFAULT_DEPTH,
     show_default=True,
     metavar="N",
     help="Documents kept for each topic.",

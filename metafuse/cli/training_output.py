@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from metafuse.calls import as_call
 from metafuse.cli.display import print_table, print_text
 from metafuse.errors import counted
 from metafuse.fusion.workflow import FUSED, Outcome
 from metafuse.measures.significance import differences, p_value
-from metafuse.parameters import as_call
 
 _BAR = 24
 

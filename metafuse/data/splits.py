@@ -6,8 +6,6 @@ import attrs
 
 from metafuse.errors import InputError, counted
 
-DEFAULT_FOLDS = 5
-
 
 @attrs.frozen
 class Split:

@@ -12,7 +12,8 @@ from metafuse.fairness.corpus import read_authors
 from metafuse.fairness.evaluation import FairEvaluation, Task, check_task, evaluate_exposure
 from metafuse.fairness.exposure import Cascade
 from metafuse.fairness.groups import Authors, Groups, Unit, read_groups
-from metafuse.fairness.runs import FairRun, read_fair_run
+from metafuse.fairness.run_reading import read_fair_run
+from metafuse.fairness.runs import FairRun
 from metafuse.fairness.samples import read_sample, read_sequence
 from metafuse.fairness.validation import validate
 from metafuse.parameters import ParameterError, build
@@ -87,11 +88,9 @@ def fair_rank(
     from metafuse.fairness.ranker import Ranker
 
     check_task(task)
-    registry, cascade, retrieval = (
-        registry or registry_with(),
-        Cascade(patience=patience, stop=stop),
-        task == "retrieval",
-    )
+    registry = registry or registry_with()
+    cascade = Cascade(patience=patience, stop=stop)
+    retrieval = task == "retrieval"
     resolved = build(FairMethod, method | {"know_groups": groups not in (None, EACH_DOCUMENT)}).resolved(registry, task)
     asked = read_sample(sample, on_bad_line, candidates=not retrieval)
     impressions, notes = read_sequence(sequence, asked, on_bad_line)

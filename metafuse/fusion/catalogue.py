@@ -1,6 +1,6 @@
 """The names of the shipped normalizers and fusions."""
 
-from metafuse.fusion import auto, curves, normalizers, regression, sums, trees, voting, weighted
+from metafuse.fusion.shipped import auto, curves, normalizers, regression, sums, trees, voting, weighted
 from metafuse.hooks import hookimpl
 
 

@@ -9,12 +9,13 @@ import numpy as np
 from metafuse.arrays import Floats
 from metafuse.data.pool import Pool
 from metafuse.data.reading import name_runs, read_runs
-from metafuse.data.splits import DEFAULT_FOLDS, k_fold
+from metafuse.data.splits import k_fold
+from metafuse.defaults import DEFAULT_FOLDS
 from metafuse.errors import InputError
+from metafuse.fusion.evaluation import evaluate_member, evaluate_model, member_figures
 from metafuse.fusion.fitting import fit
 from metafuse.fusion.method import Method
 from metafuse.fusion.model import Model
-from metafuse.fusion.scoring import evaluate_member, evaluate_model, member_figures
 from metafuse.fusion.training import Layouts, Training
 from metafuse.fusion.workflow import influence_range, judged_pool
 from metafuse.measures.spelling import parse_measures

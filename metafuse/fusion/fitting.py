@@ -9,9 +9,9 @@ import attrs
 from metafuse.data.splits import k_fold
 from metafuse.errors import MetafuseError, PluginError, explained
 from metafuse.fusion.base import Fusion, Normalizer, State
+from metafuse.fusion.evaluation import evaluate_model
 from metafuse.fusion.method import Method
 from metafuse.fusion.model import Model
-from metafuse.fusion.scoring import evaluate_model
 from metafuse.fusion.subsets import few_runs
 from metafuse.fusion.training import Training
 from metafuse.measures.evaluation import Evaluation

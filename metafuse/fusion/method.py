@@ -4,17 +4,14 @@ from typing import Any
 
 import attrs
 
+from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_EVALUATIONS, DEFAULT_FUSION, DEFAULT_NORMALIZER, DEFAULT_OPTIMIZER
 from metafuse.fusion.base import Fusion, Normalizer
 from metafuse.measures.base import Measure
 from metafuse.measures.spelling import parse_measure, standard_name
 from metafuse.parameters import ParameterError, at_key, param
 from metafuse.registry import Kind, Registry
-from metafuse.search.loop import DEFAULT_EVALUATIONS, DEFAULT_OPTIMIZER, budget_of
+from metafuse.search.loop import budget_of
 from metafuse.search.protocol import Optimizer
-
-DEFAULT_FUSION = "auto"
-DEFAULT_NORMALIZER = "minmax"
-DEFAULT_DEPTH = 1000
 
 
 @attrs.frozen(kw_only=True)

@@ -71,8 +71,7 @@ class Model:
             warn(["runs without names count as run1, run2 and so on, in the order given; pass {name: run}"])
         pool = Pool.align(read_runs(self.pick(name_runs(runs)), distances=self.distances))
         warn(pool.gaps())
-        model = self if depth is None else attrs.evolve(self, depth=depth)
-        return pool.to_run(name, model.rank_pool(pool))
+        return (self if depth is None else attrs.evolve(self, depth=depth)).fuse_pool(pool, name)
 
     def pick(self, named: Mapping[str, Any]) -> dict[str, Any]:
         """The model's runs, in its order."""
@@ -86,6 +85,10 @@ class Model:
         if extra:
             warn([f"not in the model, and left out: {some(extra)}"])
         return {name: named[name] for name in self.runs}
+
+    def fuse_pool(self, pool: "Pool", name: str) -> "Run":
+        pool = pool.of_runs(self.runs)
+        return pool.to_run(name, self.rank_pool(pool))
 
     def rank_pool(self, pool: "Pool") -> list[tuple[Ints, Floats]]:
         return [self.rank(lists) for lists in pool.of_runs(self.runs).lists]

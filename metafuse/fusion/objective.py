@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from metafuse.fusion.method import DEFAULT_DEPTH, Method
-from metafuse.fusion.scorer import Scorer
+from metafuse.defaults import DEFAULT_DEPTH
+from metafuse.fusion.kernel.scorer import Scorer
+from metafuse.fusion.method import Method
 from metafuse.fusion.training import Training
 from metafuse.fusion.workflow import judged_pool
 from metafuse.registry import Registry, registry_with

@@ -13,17 +13,15 @@ from metafuse.data.pool import Pool
 from metafuse.errors import InputError
 from metafuse.fusion.base import Example, Normalizer, State
 from metafuse.fusion.candidates import Candidates
+from metafuse.fusion.evaluation import member_figures
 from metafuse.fusion.method import Method
-from metafuse.fusion.scoring import member_figures
 from metafuse.search.loop import SearchResult, optimize
-from metafuse.search.protocol import Optimizer
+from metafuse.search.protocol import Optimizer, Progress
 from metafuse.search.spaces import SignedWeights, Simplex
 
 if TYPE_CHECKING:
-    from metafuse.fusion.scorer import PreparedTopic, Scorer
+    from metafuse.fusion.kernel.scorer import PreparedTopic, Scorer
 
-Progress: TypeAlias = Callable[[int, float | None], None]
-"""Is told the evaluations spent and the best score so far, if there is one. It may raise, to cancel."""
 Terms: TypeAlias = Callable[[Candidates], Floats]
 Layouts: TypeAlias = dict[str, dict[str, "PreparedTopic"]]
 
@@ -92,7 +90,7 @@ class Training:
 
     def prepared(self, terms: Terms | None = None) -> list["PreparedTopic"]:
         """Each topic's matrix of terms, laid out for the kernel. By default they are the fusion's own."""
-        from metafuse.fusion.scorer import PreparedTopic  # importing numba takes a third of a second
+        from metafuse.fusion.kernel.scorer import PreparedTopic  # importing numba takes a third of a second
 
         method = self.method
         own = getattr(method.fusion, "terms", lambda topic: topic.values)
@@ -113,14 +111,14 @@ class Training:
 
     def scorer(self, terms: Terms | None = None) -> "Scorer":
         """The method's measure on the training topics, as a function of the weights of the terms."""
-        from metafuse.fusion.scorer import Scorer
+        from metafuse.fusion.kernel.scorer import Scorer
 
         return Scorer(self.prepared(terms), len(self.names), self.method.measure, self.method.depth, self.jobs)
 
     def warm_up(self) -> None:
         """Load the kernel if it will be needed, so that a timed fit does not pay for that."""
         if self.optimizer or self.method.fusion.uses_budget:
-            from metafuse.fusion.scorer import load_kernel
+            from metafuse.fusion.kernel.scorer import load_kernel
 
             load_kernel(getattr(self.optimizer, "population", None) or 32)
 

@@ -9,13 +9,14 @@ from metafuse import __version__
 from metafuse.data.coverage import coverage_notes
 from metafuse.data.pool import Pool
 from metafuse.data.reading import read_qrels, read_runs
-from metafuse.data.splits import DEFAULT_FOLDS, k_fold
+from metafuse.data.splits import k_fold
 from metafuse.data.tables import Run
+from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_EVALUATIONS, DEFAULT_FOLDS
 from metafuse.errors import InputError, warn
+from metafuse.fusion.evaluation import best_member, evaluate_member, evaluate_model
 from metafuse.fusion.fitting import fit
-from metafuse.fusion.method import DEFAULT_DEPTH, Method
+from metafuse.fusion.method import Method
 from metafuse.fusion.model import Model
-from metafuse.fusion.scoring import best_member, evaluate_member, evaluate_model
 from metafuse.fusion.training import Layouts, Training
 from metafuse.measures import base
 from metafuse.measures.base import Measure
@@ -23,7 +24,6 @@ from metafuse.measures.evaluation import Evaluation
 from metafuse.measures.spelling import parse_measures
 from metafuse.parameters import check_whole
 from metafuse.registry import Registry, registry_with
-from metafuse.search.loop import DEFAULT_EVALUATIONS
 from metafuse.threads import thread_count
 
 FUSED, BEST_MEMBER, COMBSUM = "Fused", "Best single run", "CombSUM"
@@ -81,7 +81,7 @@ def fuse(
     pool = Pool.align(read_runs(runs))
     model = fit(Training(pool, method))
     warn(pool.gaps())
-    return pool.to_run(name, model.rank_pool(pool))
+    return model.fuse_pool(pool, name)
 
 
 def judged_pool(qrels: Any, runs: Any, jobs: int | None = None) -> Pool:

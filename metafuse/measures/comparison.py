@@ -6,9 +6,10 @@ from typing import Any
 import attrs
 
 from metafuse.data.reading import read_qrels, read_runs
+from metafuse.defaults import DEFAULT_MEASURES
 from metafuse.errors import InputError, unknown
 from metafuse.measures.base import Measure
-from metafuse.measures.evaluation import DEFAULT_MEASURES, Evaluation, evaluate_runs
+from metafuse.measures.evaluation import Evaluation, evaluate_runs
 from metafuse.measures.significance import Difference, differences
 from metafuse.measures.spelling import parse_measures
 from metafuse.registry import Registry, registry_with

@@ -12,14 +12,14 @@ from metafuse.arrays import Floats, Ints, bounds_of, places_in
 from metafuse.data.coverage import coverage_notes
 from metafuse.data.reading import read_qrels, read_run
 from metafuse.data.tables import Qrels, Run
+from metafuse.defaults import DEFAULT_MEASURES
 from metafuse.errors import InputError, some, warn
 from metafuse.measures import base
 from metafuse.measures.base import Measure
 from metafuse.measures.hits import Hits, Judgments
 from metafuse.measures.spelling import parse_measures
+from metafuse.parameters import check_whole
 from metafuse.registry import Registry, registry_with
-
-DEFAULT_MEASURES = ("AP", "nDCG@10", "P@10", "RR")
 
 
 @attrs.frozen(eq=False)
@@ -105,8 +105,8 @@ def evaluate_runs(
     depth: int | None = None,
 ) -> dict[str, Evaluation]:
     """Evaluate every run on the same topics: all judged ones, or those that every run answers."""
-    if depth is not None and depth < 1:
-        raise InputError(f"depth: {depth} is not accepted; give a whole number, at least 1")
+    if depth is not None:
+        check_whole("depth", depth, 1)
     warn(coverage_notes(qrels, runs, unanswered="left out" if shared_topics else "scored as 0"))
     if shared_topics:
         qrels = qrels.only(set(qrels.topics).intersection(*(run.topics for run in runs)))

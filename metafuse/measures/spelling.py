@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from metafuse.calls import parse_call, parse_value
 from metafuse.errors import InputError, quoted
 from metafuse.measures.base import Measure
-from metafuse.parameters import build, parameters, parse_call, parse_value
+from metafuse.parameters import build, parameters
 from metafuse.registry import Registry
 
 # Ours: trec_eval's without a cutoff, and with one.

@@ -9,14 +9,12 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
+from metafuse.defaults import DEFAULT_EVALUATIONS, DEFAULT_OPTIMIZER
 from metafuse.errors import InputError, PluginError, counted, explained, quoted
 from metafuse.parameters import ParameterError, check_whole
 from metafuse.registry import Registry, registry_with
 from metafuse.search.protocol import Optimizer, SearchSpace
 from metafuse.search.spaces import Space
-
-DEFAULT_OPTIMIZER = "cmaes"
-DEFAULT_EVALUATIONS = 3000
 
 
 @attrs.frozen(eq=False)

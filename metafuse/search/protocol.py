@@ -1,6 +1,6 @@
 """What an optimizer is, and what it is given."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -10,6 +10,8 @@ from metafuse.search.spaces import Space
 
 Search: TypeAlias = Generator[Floats, Floats, None]
 """Yields candidates as the rows of an array, and is sent their scores. Higher is better."""
+Progress: TypeAlias = Callable[[int, float | None], None]
+"""Is told the evaluations spent and the best score so far, if there is one. It may raise, to cancel."""
 
 
 class SearchSpace:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from metafuse.parameters import as_typed
+from metafuse.calls import as_typed
 from metafuse.study.results import Results, Row
 
 

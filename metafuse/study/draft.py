@@ -5,9 +5,9 @@ import copy
 from pathlib import Path
 from typing import Any
 
+from metafuse.calls import as_typed, parse_call
 from metafuse.data.atomic import write_text
 from metafuse.errors import InputError
-from metafuse.parameters import as_typed, parse_call
 from metafuse.study import files
 from metafuse.study.patching import patched
 from metafuse.study.trial import Table

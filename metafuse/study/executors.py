@@ -12,8 +12,9 @@ import attrs
 
 from metafuse.errors import InputError, MetafuseError, explained
 from metafuse.registry import Registry
+from metafuse.search.protocol import Progress
 from metafuse.study.fingerprints import code_fingerprint
-from metafuse.study.trial import Bench, Outcome, Progress, Trial
+from metafuse.study.trial import Bench, Outcome, Trial
 
 Ending: TypeAlias = Outcome | str
 """A trial's outcome, or why it failed."""

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 import attrs
 import numpy as np
 
+from metafuse.calls import as_typed
 from metafuse.errors import InputError, quoted, some, unknown
 from metafuse.measures.significance import ALPHA, p_value, t_test
 from metafuse.measures.spelling import parse_measure, standard_name
-from metafuse.parameters import ParameterError, as_typed, at_key
+from metafuse.parameters import ParameterError, at_key
 from metafuse.registry import Registry
 from metafuse.study.files import flattened
 from metafuse.study.results import Row, Verdict
@@ -88,10 +89,8 @@ def _judged(expected: Expectation, row: Row, rival: Row | None, subject: Subject
             yield Verdict(claim, value >= limit if kind == "at_least" else value <= limit, f"it is {value:.6g}")
             continue
         other = getattr(rival, on)[name]
-        met, detail = (
-            value < other if name in subject.lower_is_better else value > other,
-            f"{value:.6g} against {other:.6g}",
-        )
+        met = value < other if name in subject.lower_is_better else value > other
+        detail = f"{value:.6g} against {other:.6g}"
         if expected.significant:
             ours, theirs = (subject.measures[name].for_testing(np.array(each.per_topic[name])) for each in (row, rival))
             p = t_test(ours - theirs)

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
+from metafuse.calls import parse_call, parse_value
 from metafuse.data.sources import PathLike, Source
 from metafuse.errors import InputError, quoted, unknown
-from metafuse.parameters import parse_call, parse_value
 
 _PACKAGE = Path(__file__).parents[1]
 _OTHER_TOOLS_FILES = {"pyproject.toml", "ruff.toml", "uv.toml", "Cargo.toml"}

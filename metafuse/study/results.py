@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 import attrs
 
+from metafuse.calls import as_typed
 from metafuse.data.documents import read_document, versioned, write_document
 from metafuse.data.sources import PathLike
 from metafuse.errors import InputError
 from metafuse.measures.significance import Difference
-from metafuse.parameters import as_typed, build
+from metafuse.parameters import build
 from metafuse.study.trial import Description
 
 FORMAT, VERSION = "metafuse-results", 1

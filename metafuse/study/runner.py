@@ -14,6 +14,7 @@ from typing import Any
 from metafuse.data.sources import PathLike
 from metafuse.errors import Cancelled, InputError, explained
 from metafuse.parameters import ParameterError
+from metafuse.search.protocol import Progress
 from metafuse.study import events, executors
 from metafuse.study.events import Event
 from metafuse.study.executors import Ending, Workers
@@ -21,7 +22,7 @@ from metafuse.study.results import Results
 from metafuse.study.store import Store
 from metafuse.study.study import Study
 from metafuse.study.summarising import summarise
-from metafuse.study.trial import Bench, Outcome, Progress, Trial
+from metafuse.study.trial import Bench, Outcome, Trial
 from metafuse.threads import thread_count
 
 _POLL_SECONDS = 0.05

@@ -89,10 +89,8 @@ class Study:
         cases = {json.dumps(point): bench.cases(point) for point in self.points}
         for variant in self.variants:
             code = code_fingerprint(self.registry, variant.settings, self.subject.measures.values())
-            work, seeded = (
-                digest(variant.settings, list(self.subject.measures), code),
-                self.subject.uses_seed(variant.settings),
-            )
+            work = digest(variant.settings, list(self.subject.measures), code)
+            seeded = self.subject.uses_seed(variant.settings)
             trials += [
                 Trial(variant, case, seed, digest(work, case.fingerprint, [seed, case.draw] if seeded else None))
                 for seed in self.scenario.seeds

@@ -2,9 +2,9 @@
 
 import attrs
 
+from metafuse.calls import as_typed
 from metafuse.errors import counted
 from metafuse.measures.significance import ALPHA, p_value
-from metafuse.parameters import as_typed
 from metafuse.study.results import Results, Row
 
 MISSING = "n/a"
@@ -108,11 +108,9 @@ def _comparison(results: Results, row: Row) -> tuple[str, str, str]:
     difference = row.against_baseline.get(name)
     if difference is None:
         return ("baseline" if row.method == results.baseline else ""), "", ""
-    wins, losses, gain = (
-        difference.wins,
-        difference.losses,
-        row.figures[name] - results.baseline_of(row).figures[name],
-    )
+    wins = difference.wins
+    losses = difference.losses
+    gain = row.figures[name] - results.baseline_of(row).figures[name]
     if name in results.lower_is_better:
         wins, losses, gain = losses, wins, -gain
     mark = "† " if difference.significant else ""

@@ -4,8 +4,9 @@ import copy
 import itertools
 import math
 
+from metafuse.calls import parse_call
 from metafuse.errors import InputError, explained, quoted, unknown
-from metafuse.parameters import ParameterError, at_key, parse_call
+from metafuse.parameters import ParameterError, at_key
 from metafuse.registry import Registry
 from metafuse.search.loop import supports
 from metafuse.study.files import BUDGETS, COMPONENT_KEYS, flattened, set_key

@@ -44,10 +44,8 @@ class Tally:
                 self._running[event.key] = event.evaluations, event.budget
                 method = self.methods[event.method]
                 if event.best is not None and (method.curve_key == event.key or not method.curve):
-                    method.curve_key, method.curve = (
-                        event.key,
-                        [*method.curve[-500:], [event.evaluations, event.best]],
-                    )
+                    method.curve_key = event.key
+                    method.curve = [*method.curve[-500:], [event.evaluations, event.best]]
             case events.TrialFinished():
                 method = self._ended(event)
                 method.finished += 1

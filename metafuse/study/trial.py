@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeAlias
 
@@ -10,10 +10,10 @@ import attrs
 
 from metafuse.measures.base import Measure
 from metafuse.registry import Registry
+from metafuse.search.protocol import Progress
 from metafuse.study.scenario import Scenario
 
 Table: TypeAlias = dict[str, Any]
-Progress: TypeAlias = Callable[[int, float | None], None]
 
 
 @attrs.frozen

@@ -7,8 +7,9 @@ from typing import Any
 
 import attrs
 
+from metafuse.calls import parse_call
 from metafuse.errors import InputError, explained, quoted
-from metafuse.parameters import REQUIRED, build, parameters, parse_call, values_of
+from metafuse.parameters import REQUIRED, build, parameters, values_of
 from metafuse.registry import MAIN_METHOD, Kind, Registry, registry_with
 from metafuse.testing import components, optimizers
 from metafuse.testing.failure import require

@@ -61,10 +61,8 @@ class MetafuseApp(App[None]):
 
     def _leave(self) -> None:
         """Give a running study a moment to store its results. Its finished trials are safe in any case."""
-        running, deadline = (
-            [page for page in self.screen_stack if isinstance(page, Live)],
-            time.monotonic() + _PATIENCE_SECONDS,
-        )
+        running = [page for page in self.screen_stack if isinstance(page, Live)]
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         for page in running:
             page.stop()
 

@@ -13,7 +13,8 @@ from textual.containers import Horizontal, Vertical
 from textual.message import Message
 from textual.widgets import Input, Label, Select
 
-from metafuse.parameters import REQUIRED, Parameter, as_typed, parse_value
+from metafuse.calls import as_typed, parse_value
+from metafuse.parameters import REQUIRED, Parameter
 from metafuse.registry import Component, Kind, Registry
 from metafuse.study.draft import Draft
 from metafuse.tui.text import plain

@@ -9,16 +9,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
-from textual.widgets import (
-    Button,
-    Checkbox,
-    ContentSwitcher,
-    DataTable,
-    DirectoryTree,
-    Input,
-    Label,
-    Static,
-)
+from textual.widgets import Button, Checkbox, ContentSwitcher, DataTable, DirectoryTree, Input, Label, Static
 
 from metafuse.data.faults import SKIP_ADVICE
 from metafuse.data.reading import files_in

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from textual.content import Content
 
+from metafuse.calls import as_typed
 from metafuse.errors import counted
-from metafuse.parameters import as_typed
 from metafuse.registry import Component
 from metafuse.study.results import Results
 from metafuse.study.study import Study

@@ -92,10 +92,8 @@ def test_every_query_of_three_full_runs(real_data):
     folder = real_data / "fair-simulated"
     lines = [line.split("\t") for line in (folder / "expected-per-query.tsv").read_text().splitlines()[1:]]
     for (run, flags), expected in itertools.groupby(lines, lambda line: line[:2]):
-        groups, task = (
-            folder / "groups-level.csv" if "-G" in flags else None,
-            "rerank" if "-C" in flags else "retrieval",
-        )
+        groups = folder / "groups-level.csv" if "-G" in flags else None
+        task = "rerank" if "-C" in flags else "retrieval"
         ours = mf.fair_evaluate(
             folder / f"runs/{run}.jsonl.gz", folder / "eval-sample.jsonl", groups, task=task
         ).by_query

@@ -65,10 +65,8 @@ def test_true_relevance_is_met_almost_exactly():
 
 @pytest.mark.parametrize("covered", [[FILES["sample"]], [FILES["sample"], FILES["train"]]])
 def test_a_good_fused_run_raises_utility(covered):
-    rng, queries = (
-        np.random.default_rng(0),
-        [json.loads(line) for name in covered for line in Path(name).read_text().splitlines()],
-    )
+    rng = np.random.default_rng(0)
+    queries = [json.loads(line) for name in covered for line in Path(name).read_text().splitlines()]
     runs = [
         {str(q["qid"]): {d["doc_id"]: rng.normal(2 * d["relevance"]) for d in q["documents"]} for q in queries}
         for _ in "ab"

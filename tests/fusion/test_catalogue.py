@@ -91,8 +91,8 @@ def test_in_condorcet_no_document_loses_to_the_next(seed):
 def test_our_walk_of_the_trees_gives_lightgbms_scores(monkeypatch):
     import lightgbm
 
-    from metafuse.fusion.examples import Examples
-    from metafuse.fusion.trees import LambdaMart, walk
+    from metafuse.fusion.shipped.examples import Examples
+    from metafuse.fusion.shipped.trees import LambdaMart, walk
 
     rng, boosters, train = np.random.default_rng(0), [], lightgbm.train
     monkeypatch.setattr(lightgbm, "train", lambda *arguments: boosters.append(train(*arguments)) or boosters[0])

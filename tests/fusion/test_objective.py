@@ -3,8 +3,8 @@ import pytest
 
 import metafuse as mf
 import oracles
-from metafuse.fusion import layout
 from metafuse.fusion.fitting import fit
+from metafuse.fusion.kernel import layout
 from metafuse.fusion.method import Method
 from metafuse.fusion.training import Training
 from metafuse.fusion.workflow import judged_pool

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from metafuse.parameters import as_typed
+from metafuse.calls import as_typed
 from metafuse.study.results import Results
 
 

@@ -14,7 +14,8 @@ from metafuse.fairness.ranker import Ranker
 from metafuse.fairness.samples import Impression, Sample
 from metafuse.parameters import build
 from metafuse.registry import Registry
-from metafuse.study.trial import Case, Description, Outcome, Progress, Table, Trial
+from metafuse.search.protocol import Progress
+from metafuse.study.trial import Case, Description, Outcome, Table, Trial
 
 
 @attrs.frozen(eq=False)

@@ -13,8 +13,9 @@ from metafuse.parameters import REQUIRED, ParameterError, at_key, build, param
 from metafuse.registry import Registry
 from metafuse.search.functions import shifted
 from metafuse.search.loop import budget_of, optimize
+from metafuse.search.protocol import Progress
 from metafuse.study.scenario import Problem, Scenario
-from metafuse.study.trial import Case, Description, Outcome, Progress, Table, Trial, Variant, digest
+from metafuse.study.trial import Case, Description, Outcome, Table, Trial, Variant, digest
 
 
 @attrs.frozen(kw_only=True)

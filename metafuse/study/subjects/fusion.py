@@ -1,6 +1,5 @@
 """Studies of fusion: from a scenario to its settings and its data."""
 
-import fnmatch
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,10 +9,8 @@ import attrs
 from metafuse.data.atomic import check_output
 from metafuse.data.coverage import coverage_notes
 from metafuse.data.pool import Pool
-from metafuse.data.reading import load_qrels, load_runs, name_clash
-from metafuse.data.splits import DEFAULT_FOLDS
-from metafuse.data.tables import Qrels, Run
-from metafuse.errors import InputError, counted, some, unknown
+from metafuse.defaults import DEFAULT_FOLDS
+from metafuse.errors import InputError, counted, some
 from metafuse.fusion.fitting import fit
 from metafuse.fusion.method import Method
 from metafuse.fusion.training import Training
@@ -22,9 +19,9 @@ from metafuse.measures.base import Measure
 from metafuse.measures.spelling import parse_measures
 from metafuse.parameters import ParameterError, at_key, build, param
 from metafuse.registry import Registry
-from metafuse.study.locations import file_hash, locate, locate_one
 from metafuse.study.scenario import Protocol, Scenario
 from metafuse.study.subjects.fusion_bench import FusionBench
+from metafuse.study.subjects.fusion_data import FusionData
 from metafuse.study.subjects.sampling import describe_protocol, draw_members, read_groups, splits_for
 from metafuse.study.trial import Description, Table, Variant
 
@@ -49,7 +46,7 @@ class FusionSubject:
     own_sweeps: Sequence[str] = ("members",)
 
     def __init__(self, scenario: Scenario, folder: Path, registry: Registry) -> None:
-        self._scenario, self._folder, self._registry = scenario, folder, registry
+        self._scenario, self._data, self._registry = scenario, FusionData(scenario, folder), registry
         with at_key("measures"):
             self.measures: Mapping[str, Measure] = parse_measures(
                 ["AP"] if scenario.measures is None else scenario.measures, registry
@@ -81,7 +78,7 @@ class FusionSubject:
 
     def dimensions(self, points: Sequence[Table]) -> list[int]:
         simulated = self._scenario.data.simulate
-        runs = len(self._kept(list(simulated.groups)) if simulated else self._run_files(fetch=False))
+        runs = len(self._data.kept(list(simulated.groups)) if simulated else self._data.run_files(fetch=False))
         return [size or runs for size in self._sizes(points)]
 
     def uses_seed(self, settings: Table) -> bool:
@@ -90,20 +87,20 @@ class FusionSubject:
         )
 
     def local_files(self) -> list[Path]:
-        return [*self._single_files(fetch=False).values(), *self._run_files(fetch=False).values()]
+        return [*self._data.single_files(fetch=False).values(), *self._data.run_files(fetch=False).values()]
 
     def preview(self) -> dict[str, str]:
         data = self._scenario.data
         if data.simulate:
             source = f"{counted(data.simulate.runs, 'simulated run')} on {counted(data.simulate.topics, 'topic')}"
         else:
-            names = list(self._run_files(fetch=False))
+            names = list(self._data.run_files(fetch=False))
             source = f"{counted(len(names), 'run')} ({some(names, 4)})"
         return {"Data": source, "Protocol": describe_protocol(self._scenario)}
 
     def load(self, points: Sequence[Table], jobs: int) -> FusionBench:
-        scenario, files = self._scenario, self._single_files()
-        qrels, runs, inputs = self._read(files, jobs)
+        scenario, files = self._scenario, self._data.single_files()
+        qrels, runs, inputs = self._data.read(files, jobs)
         notes = [*qrels.notes, *(note for run in runs for note in run.notes), *coverage_notes(qrels, runs)]
         pool = Pool.align(runs, qrels)
         check_learnable(pool, self._optimised, next(iter(self.measures)))
@@ -145,9 +142,9 @@ class FusionSubject:
     def export(self, variant: Variant, path: Path, jobs: int) -> str:
         if "fusion" not in variant.settings:
             raise InputError("this row is one of the input runs, so there is nothing to save")
-        files = self._single_files()
+        files = self._data.single_files()
         check_output(path, self.local_files())
-        qrels, runs, _ = self._read(files, jobs)
+        qrels, runs, _ = self._data.read(files, jobs)
         method = Method.of(self._registry, **variant.settings)
         model = fit(Training(Pool.align(runs, qrels), method, self._scenario.seed, jobs))
         is_model = path.suffix.lower() == ".json"
@@ -156,8 +153,7 @@ class FusionSubject:
                 model, about={"topics": len(qrels.topics), "seed": self._scenario.seed, **variant.settings}
             ).save(path)
         else:
-            pool = Pool.align([run for run in runs if run.name in model.runs])
-            pool.to_run("metafuse", model.rank_pool(pool)).save(path)
+            model.fuse_pool(Pool.align(runs), "metafuse").save(path)
         return f"the {'model' if is_model else 'fused run'}, fitted on all runs and all judged topics"
 
     @property
@@ -171,58 +167,3 @@ class FusionSubject:
             raise ParameterError("protocol.members", "it is also swept; remove one of the two")
         with at_key("sweep"):
             return list(dict.fromkeys(Protocol(members=point["members"]).members for point in points))
-
-    def _single_files(self, *, fetch: bool = True) -> dict[str, Path]:
-        files = {}
-        for key in ("qrels", "groups"):
-            if entry := getattr(self._scenario.data, key):
-                with at_key(f"data.{key}"):
-                    files[key] = locate_one(entry, self._folder, fetch=fetch)
-        for key in ("train", "test"):
-            if isinstance(entry := getattr(self._scenario.protocol, key), str):
-                with at_key(f"protocol.{key}"):
-                    files[key] = locate_one(entry, self._folder)
-        return files
-
-    def _run_files(self, *, fetch: bool = True) -> dict[str, Path]:
-        data, files = self._scenario.data, dict[str, Path]()
-        with at_key("data.runs"):
-            for entry in [data.runs] if isinstance(data.runs, str) else data.runs:
-                for name, path in locate(entry, self._folder, fetch=fetch):
-                    if files.setdefault(name, path) != path:
-                        raise name_clash(name, files[name], path)
-        return {name: files[name] for name in self._kept(list(files))} if files else {}
-
-    def _kept(self, names: list[str]) -> list[str]:
-        data = self._scenario.data
-        kept = [
-            name for name in names if not any(name == each or fnmatch.fnmatchcase(name, each) for each in data.exclude)
-        ]
-        if absent := [each for each in data.exclude if each not in names and not set(each) & set("*?")]:
-            raise ParameterError("data.exclude", unknown("run", absent[0], names))
-        if absent := [each for each in data.distances if each not in kept]:
-            raise ParameterError("data.distances", unknown("run", absent[0], kept))
-        if not kept:
-            raise ParameterError("data.exclude", "it leaves no run")
-        return kept
-
-    def _read(self, files: Mapping[str, Path], jobs: int) -> tuple[Qrels, list[Run], list[Table]]:
-        data = self._scenario.data
-        if data.simulate:
-            qrels, runs = data.simulate.generate()
-            kept = self._kept([run.name for run in runs])
-            return qrels, [run for run in runs if run.name in kept], []
-        run_files = self._run_files()
-        qrels, runs = (
-            load_qrels(files["qrels"], data.on_bad_line),
-            load_runs(run_files, data.on_bad_line, data.distances, jobs),
-        )
-        listed = [
-            *((role, path.name, path) for role, path in files.items()),
-            *(("run", *pair) for pair in run_files.items()),
-        ]
-        return (
-            qrels,
-            runs,
-            [{"role": role, "name": name, "sha256": file_hash(path)} for role, name, path in listed],
-        )

@@ -9,16 +9,17 @@ import attrs
 
 from metafuse.data.pool import Pool
 from metafuse.data.splits import Split
+from metafuse.fusion.evaluation import best_member, evaluate_member, evaluate_model, evaluate_rankings
 from metafuse.fusion.fitting import fit
 from metafuse.fusion.method import Method
 from metafuse.fusion.model import Model
-from metafuse.fusion.scoring import best_member, evaluate_member, evaluate_model, evaluate_rankings
 from metafuse.fusion.training import Layouts, Training
 from metafuse.measures.base import Measure
 from metafuse.measures.evaluation import Evaluation
 from metafuse.measures.spelling import parse_measures
 from metafuse.registry import Registry
-from metafuse.study.trial import Case, Description, Outcome, Progress, Table, Trial, digest
+from metafuse.search.protocol import Progress
+from metafuse.study.trial import Case, Description, Outcome, Table, Trial, digest
 
 _LAYOUTS_KEPT = 4
 

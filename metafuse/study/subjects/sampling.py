@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from metafuse.data.splits import DEFAULT_FOLDS, Split, k_fold, odd_even
+from metafuse.data.splits import Split, k_fold, odd_even
+from metafuse.defaults import DEFAULT_FOLDS
 from metafuse.errors import InputError, counted, quoted, some
 from metafuse.parameters import ParameterError
 from metafuse.study.files import read_text

@@ -10,8 +10,8 @@ from metafuse.arrays import Floats
 from metafuse.errors import quoted, some, unknown
 from metafuse.fusion.base import Normalizer, State
 from metafuse.fusion.candidates import Candidates
-from metafuse.fusion.normalizers import BordaPoints, Reciprocal
-from metafuse.fusion.sums import CombSum, boosted, non_negative
+from metafuse.fusion.shipped.normalizers import BordaPoints, Reciprocal
+from metafuse.fusion.shipped.sums import CombSum, boosted, non_negative
 from metafuse.parameters import ParameterError, param
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import numpy as np
 from metafuse.arrays import Flags, Floats, Ints
 from metafuse.errors import InputError
 from metafuse.fusion.candidates import Candidates
-from metafuse.fusion.normalizers import Reciprocal
+from metafuse.fusion.shipped.normalizers import Reciprocal
 
 if TYPE_CHECKING:
     from metafuse.fusion.training import Training
@@ -30,9 +30,10 @@ class Examples:
         parts: list[tuple[np.ndarray, ...]] = []
         for topic in training.topics():
             rows = np.argsort(-topic.under(Reciprocal()).sum(axis=1), kind="stable")[:top]
-            if not training.relevant(topic)[rows].any():  # its relevant documents all lie deeper
-                rows = np.concatenate([rows[:-1], np.flatnonzero(training.relevant(topic))[:1]])
-            relevant = training.relevant(topic)[rows]
+            is_relevant = training.relevant(topic)
+            if not is_relevant[rows].any():  # its relevant documents all lie deeper
+                rows = np.concatenate([rows[:-1], np.flatnonzero(is_relevant)[:1]])
+            relevant = is_relevant[rows]
             if relevant.any():
                 grade = np.where(relevant, np.maximum(topic.lists.labels[rows], 1), 0)
                 parts.append(

@@ -12,9 +12,9 @@ import numpy as np
 from metafuse.arrays import Floats, Ints, bounds_of
 from metafuse.data.lists import Lists
 from metafuse.errors import InputError, counted
-from metafuse.fusion.kernel import DIGIT_BITS, TIER_SIZE, rank_by_counting, rank_by_sorting
-from metafuse.fusion.lanes import empty_lanes
-from metafuse.fusion.layout import Layout, Tiered, concatenated, lay_out
+from metafuse.fusion.kernel.lanes import empty_lanes
+from metafuse.fusion.kernel.layout import Layout, Tiered, concatenated, lay_out
+from metafuse.fusion.kernel.ranking import DIGIT_BITS, TIER_SIZE, rank_by_counting, rank_by_sorting
 from metafuse.measures import base
 from metafuse.measures.base import Measure
 from metafuse.measures.catalogue import AveragePrecision
@@ -101,10 +101,8 @@ class _Share:
         self._precision = layouts[0].entry_value.dtype.type
         self._ordinals = np.int32 if self._precision is np.float32 else np.int64
         self._counts = isinstance(layouts[0], Tiered)
-        self._most_tracked, self._largest = (
-            max(topic.tracked for topic in topics),
-            max(1, *(topic.size for topic in topics)),
-        )
+        self._most_tracked = max(topic.tracked for topic in topics)
+        self._largest = max(1, *(topic.size for topic in topics))
         self._bounds = bounds_of([min(topic.tracked, self._reach) for topic in topics])
         self._length = np.array([[min(topic.size, depth)] for topic in topics], float)
         self._judgments = Judgments.of([topic.judgments for topic in topics])

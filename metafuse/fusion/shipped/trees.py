@@ -11,8 +11,8 @@ import numpy as np
 from metafuse.arrays import Floats
 from metafuse.fusion.base import Fusion, State
 from metafuse.fusion.candidates import Candidates
-from metafuse.fusion.examples import Examples
-from metafuse.fusion.normalizers import Reciprocal
+from metafuse.fusion.shipped.examples import Examples
+from metafuse.fusion.shipped.normalizers import Reciprocal
 from metafuse.parameters import param
 
 if TYPE_CHECKING:

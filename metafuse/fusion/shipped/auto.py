@@ -11,13 +11,13 @@ from metafuse.data.splits import k_fold
 from metafuse.errors import counted
 from metafuse.fusion.base import Fusion, Normalizer, State
 from metafuse.fusion.candidates import Candidates
-from metafuse.fusion.experts import EXPERTS, fit_experts, opinions, reliance
-from metafuse.fusion.normalizers import MinMax
-from metafuse.fusion.sums import weighted_sum
+from metafuse.fusion.shipped.experts import EXPERTS, fit_experts, opinions, reliance
+from metafuse.fusion.shipped.normalizers import MinMax
+from metafuse.fusion.shipped.sums import weighted_sum
 from metafuse.parameters import param
 
 if TYPE_CHECKING:
-    from metafuse.fusion.scorer import PreparedTopic
+    from metafuse.fusion.kernel.scorer import PreparedTopic
     from metafuse.fusion.training import Training
 
 _FEWEST_TOPICS, _EVEN_TRUST_AT = 6, 10
@@ -64,7 +64,7 @@ class Auto(Fusion):
         return weighted_sum(_standardised(opinions(state["experts"], topic, list(shares))), list(shares.values()))
 
     def _blend(self, training: "Training", rng: np.random.Generator) -> tuple[dict[str, float], State]:
-        from metafuse.fusion.scorer import PreparedTopic
+        from metafuse.fusion.kernel.scorer import PreparedTopic
 
         method, splits = training.method, k_fold(training.pool.topics, min(self.folds, len(training.pool.lists)))
         streams, done = rng.spawn(len(splits) + 1), []
@@ -88,7 +88,7 @@ class Auto(Fusion):
 
 def _shares(topics: list["PreparedTopic"], training: "Training", rng: np.random.Generator) -> dict[str, float]:
     """The experts' shares, from their opinions of topics that they did not learn from."""
-    from metafuse.fusion.scorer import Scorer
+    from metafuse.fusion.kernel.scorer import Scorer
 
     method = training.method
     blends = np.vstack([np.eye(len(EXPERTS)), rng.dirichlet(np.full(len(EXPERTS), 0.3), _BLENDS)])

@@ -8,9 +8,9 @@ import numpy as np
 from metafuse.arrays import Floats, Ints
 from metafuse.fusion.base import Fusion, Normalizer, State
 from metafuse.fusion.candidates import Candidates
-from metafuse.fusion.normalizers import BordaPoints
-from metafuse.fusion.sums import weighted_sum, weights_state
-from metafuse.fusion.weighted import GivenWeights, in_order
+from metafuse.fusion.shipped.normalizers import BordaPoints
+from metafuse.fusion.shipped.sums import weighted_sum, weights_state
+from metafuse.fusion.shipped.weighted import GivenWeights, in_order
 from metafuse.parameters import param
 
 if TYPE_CHECKING:
@@ -43,11 +43,9 @@ class CombMed(_Steady):
     """The median value among the runs that list the document."""
 
     def score(self, state: State, topic: Candidates) -> Floats:
-        ordered, votes, rows = (
-            np.sort(np.where(topic.listed, topic.values, np.inf), axis=1),
-            topic.votes,
-            np.arange(len(topic)),
-        )
+        ordered = np.sort(np.where(topic.listed, topic.values, np.inf), axis=1)
+        votes = topic.votes
+        rows = np.arange(len(topic))
         return np.asarray(ordered[rows, (votes - 1) // 2] / 2 + ordered[rows, votes // 2] / 2)
 
 

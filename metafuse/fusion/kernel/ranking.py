@@ -6,12 +6,13 @@ layout.py describes the other arguments. Indices are made unsigned where it matt
 for negative ones. The kernels share a file because numba's cache does not notice edits to another.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 
-from metafuse.fusion.lanes import anywhere, everywhere, filled, load, lowest_bit, ordinal, store, where
+from metafuse.fusion.kernel.lanes import anywhere, everywhere, filled, load, lowest_bit, ordinal, store, where
 
 Array = np.ndarray
 Blocks = tuple[Array, Array, Array, Array]
@@ -20,6 +21,13 @@ TIER_SIZE = 32
 _WORD = 63
 _BISECTIONS = 10
 DIGIT_BITS = 9
+
+
+def _compiled(kernel: Callable[..., None]) -> Any:
+    try:
+        return numba.njit(nogil=True, cache=True)(kernel)
+    except RuntimeError:  # neither the install folder nor the home folder can be written, as in a locked container
+        return numba.njit(nogil=True)(kernel)
 
 
 @numba.njit(inline="always")
@@ -32,7 +40,7 @@ def _score(blocks: Blocks, block: int, row: int, weights: Array) -> Any:
     return ordinal(total)
 
 
-@numba.njit(nogil=True, cache=True)
+@_compiled
 def rank_by_counting(
     weights: Array,
     reach: int,
@@ -138,7 +146,7 @@ def rank_by_counting(
         first_tie += tracked * tiers
 
 
-@numba.njit(nogil=True, cache=True)
+@_compiled
 def rank_by_sorting(
     weights: Array,
     reach: int,

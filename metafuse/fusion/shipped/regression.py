@@ -7,8 +7,8 @@ import numpy as np
 
 from metafuse.arrays import Floats
 from metafuse.fusion.base import Grid
-from metafuse.fusion.examples import Examples
-from metafuse.fusion.sums import CombSum
+from metafuse.fusion.shipped.examples import Examples
+from metafuse.fusion.shipped.sums import CombSum
 from metafuse.logistic import fit_logistic
 from metafuse.parameters import param
 

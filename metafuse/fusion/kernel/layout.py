@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Flags, Floats, Ints, bounds_of, places_in
-from metafuse.fusion.kernel import TIER_SIZE
+from metafuse.fusion.kernel.ranking import TIER_SIZE
 
 _LEADERS = 256
 _RESOLUTION_OF_32_BITS = 2.0**-20

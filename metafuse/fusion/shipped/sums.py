@@ -9,7 +9,7 @@ import numpy as np
 from metafuse.arrays import Floats
 from metafuse.fusion.base import Fusion, Grid, Normalizer, State
 from metafuse.fusion.candidates import Candidates
-from metafuse.fusion.normalizers import BordaPoints, Geometric, InverseSquare, Reciprocal
+from metafuse.fusion.shipped.normalizers import BordaPoints, Geometric, InverseSquare, Reciprocal
 from metafuse.parameters import param
 
 if TYPE_CHECKING:

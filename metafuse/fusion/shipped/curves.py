@@ -6,11 +6,13 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from metafuse.arrays import Floats, Ints
+from metafuse.arrays import Floats, Ints, bounds_of
 from metafuse.fusion.base import Example, Grid, Normalizer, Ranking, State
-from metafuse.fusion.normalizers import RankNormalizer, unit_range
-from metafuse.fusion.sums import CombSum
+from metafuse.fusion.shipped.normalizers import RankNormalizer, unit_range
+from metafuse.fusion.shipped.sums import CombSum
 from metafuse.logistic import fit_logistic, sigmoid
+from metafuse.measures.catalogue import AveragePrecision
+from metafuse.measures.hits import Hits, Judgments
 from metafuse.parameters import param
 
 _SEGMENT_ENDS = np.cumsum(10 * 2 ** np.arange(28) - 5)
@@ -40,8 +42,11 @@ class LogisticRank(RankNormalizer):
 @attrs.frozen(kw_only=True)
 class _MapOverRank(RankNormalizer):
     def fit(self, examples: Sequence[Example]) -> State:
-        ranks = ((np.flatnonzero(each.relevant) + 1, each.total_relevant) for each in examples)
-        return float(np.mean([(np.arange(1, len(found) + 1) / found).sum() / max(1, total) for found, total in ranks]))
+        found = [np.flatnonzero(each.relevant) + 1.0 for each in examples]
+        rank, length = np.concatenate(found)[:, None], np.array([[len(each.scores)] for each in examples], float)
+        judgments = Judgments.of([np.ones(each.total_relevant) for each in examples])
+        hits = Hits(rank, np.ones_like(rank), bounds_of(list(map(len, found))), length, judgments)
+        return float(AveragePrecision().per_topic(hits).mean())
 
     def normalize(self, ranking: Ranking) -> Floats:
         return float(ranking.state) / ranking.ranks

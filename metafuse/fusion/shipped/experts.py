@@ -10,10 +10,10 @@ import numpy as np
 from metafuse.arrays import Floats, Ints
 from metafuse.fusion.base import Normalizer, State
 from metafuse.fusion.candidates import Candidates
-from metafuse.fusion.examples import Examples
-from metafuse.fusion.normalizers import MinMax, Reciprocal, ZScore
-from metafuse.fusion.sums import CombSum, non_negative, weighted_sum
-from metafuse.fusion.trees import LambdaMart, walk
+from metafuse.fusion.shipped.examples import Examples
+from metafuse.fusion.shipped.normalizers import MinMax, Reciprocal, ZScore
+from metafuse.fusion.shipped.sums import CombSum, non_negative, weighted_sum
+from metafuse.fusion.shipped.trees import LambdaMart, walk
 from metafuse.logistic import fit_logistic
 from metafuse.search.loop import optimize
 from metafuse.search.spaces import Simplex
@@ -84,10 +84,8 @@ class _Views:
 
     def __init__(self, topic: Candidates) -> None:
         self.blocks = [non_negative(topic.under(normalizer)) * scale for normalizer, scale in _VIEWS]
-        best, mean = (
-            [block.max(axis=1) for block in self.blocks],
-            [np.sqrt(block.mean(axis=1)) for block in self.blocks],
-        )
+        best = [block.max(axis=1) for block in self.blocks]
+        mean = [np.sqrt(block.mean(axis=1)) for block in self.blocks]
         self.together = np.array([*best, *mean, topic.votes / len(topic.names)]).T
 
     def table(self, rows: Ints) -> Floats:
@@ -104,7 +102,7 @@ class _Views:
 
 def _searched(training: "Training", normalizer: Normalizer, rng: np.random.Generator) -> list[float]:
     """The mean of the best weights for several subsamples of the topics, which overfits less than one search."""
-    from metafuse.fusion.scorer import Scorer
+    from metafuse.fusion.kernel.scorer import Scorer
 
     method, size = training.method, len(training.names)
     plain = attrs.evolve(training, method=attrs.evolve(method, fusion=CombSum(), normalizer=normalizer, tune=False))

@@ -1,0 +1,152 @@
+"""Reading a fair run, in any of its three forms."""
+
+import itertools
+import tempfile
+from collections import defaultdict
+
+import attrs
+import numpy as np
+
+from metafuse.data.faults import Faults, OnBadLine
+from metafuse.data.reading import load_run
+from metafuse.data.sources import PathLike, Source
+from metafuse.data.tables import Run
+from metafuse.errors import InputError, quoted
+from metafuse.fairness.lines import BadLine, filled_lines, identifier, is_json_lines, record, reject
+from metafuse.fairness.runs import NOTHING, FairRun, Rankings
+from metafuse.fairness.samples import Sample, unknown_query
+
+
+def read_fair_run(source: PathLike | Run | FairRun, sample: Sample, on_bad_line: OnBadLine = "error") -> FairRun:
+    """The track's JSON Lines, its converted run (`qid impression document rank score [tag]`), or any ordinary run."""
+    if isinstance(source, FairRun):
+        if strange := [query for query in source.queries if query not in sample.queries]:
+            raise InputError(f"{source.label}: {unknown_query(strange[0], sample)}")
+        return attrs.evolve(source, notes=())
+    if isinstance(source, Run):
+        collector = _Collector(sample, Faults(source.label, on_bad_line))
+        _add_ordinary(source, {}, collector)
+        return collector.finished()
+    with Source(source) as file:
+        collector = _Collector(sample, Faults(file.label, on_bad_line))
+        if is_json_lines(file) and (b'"ranking"' in file.start or b'"qid"' in file.start):
+            _read_json_lines(file, collector)
+            return collector.finished()
+        # Telling the other two apart takes a pass of its own, and a pipe can be read only once.
+        with tempfile.NamedTemporaryFile() as copy:
+            copy.write(file.read())
+            copy.flush()
+            _read_columns(copy.name, collector, on_bad_line)
+    return collector.finished()
+
+
+class _Collector:
+    def __init__(self, sample: Sample, faults: Faults) -> None:
+        self.faults, self._sample = faults, sample
+        self.notes: tuple[str, ...] = ()
+        self._numbers: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(itertools.count().__next__))
+        self._found: dict[str, list[tuple[list[int], str, int]]] = defaultdict(list)
+        self._positions: dict[str, int] = {}
+
+    def add(self, line: int, position: str, query: str, ranking: list[str]) -> None:
+        try:
+            if query not in self._sample.queries:
+                raise unknown_query(query, self._sample)
+            if position in self._positions:
+                raise BadLine(
+                    "repeated q_num",
+                    f"the q_num {quoted(position)} is repeated (first on line {self._positions[position]})",
+                )
+            numbers = list(map(self._numbers[query].__getitem__, ranking))
+            if len(set(numbers)) < len(numbers):
+                twice = next(each for place, each in enumerate(ranking) if each in ranking[:place])
+                raise BadLine(
+                    "repeated document",
+                    f"the document {quoted(twice)} is repeated in a ranking for the query {quoted(query)}",
+                )
+        except BadLine as error:
+            reject(self.faults, line, error)
+            return
+        self._found[query].append((numbers, position, line))
+        if position:
+            self._positions[position] = line
+
+    def finished(self) -> FairRun:
+        if not self._found:
+            raise self.faults.refusal(None, "empty: it holds no rankings for the sample's queries")
+        queries = {}
+        for query, found in self._found.items():
+            lists, positions, lines = zip(*found, strict=True)
+            width = max(1, *map(len, lists))
+            rows = np.array([each + [NOTHING] * (width - len(each)) for each in lists], np.int32)
+            queries[query] = Rankings(list(self._numbers[query]), rows, positions, lines)
+        return FairRun(self.faults.label, queries, (*self.notes, *self.faults.notes))
+
+
+def _read_json_lines(file: Source, collector: _Collector) -> None:
+    for number, text in filled_lines(file):
+        try:
+            content = record(text, "qid", "ranking")
+            ranking = content["ranking"]
+            if not isinstance(ranking, list):
+                raise BadLine("bad ranking", f"the ranking {quoted(ranking)} is not a list of document ids")
+            if set(map(type, ranking)) - {str}:
+                ranking = list(map(identifier, ranking))
+            collector.add(number, str(content.get("q_num", "")), identifier(content["qid"]), ranking)
+        except BadLine as error:
+            reject(collector.faults, number, error)
+
+
+def _read_columns(path: str, collector: _Collector, on_bad_line: OnBadLine) -> None:
+    label, first_lines = collector.faults.label, dict[str, int]()
+    with Source(path, label) as file:
+        if not file.start.startswith(b"PAR1") and _is_converted(file, first_lines):
+            with Source(path, label) as again:
+                _read_converted(again, collector)
+            return
+    run = load_run(Source(path, label), "run", on_bad_line, False)
+    collector.notes = run.notes
+    _add_ordinary(run, first_lines, collector)
+
+
+def _is_converted(file: Source, first_lines: dict[str, int]) -> bool:
+    """An ordinary run has a tag, scores that differ, and Q0 or one number as every line's second field."""
+    impressions, scores, tagged = set[str](), set[str](), False
+    for number, text in filled_lines(file):
+        fields = text.split()
+        first_lines.setdefault(fields[0], number)
+        if len(fields) >= 5 and fields[3].isdecimal():
+            impressions.add(fields[1])
+            if len(impressions) > 1:
+                return True
+            scores.update(fields[4:5] if len(scores) < 2 else ())
+            tagged |= len(fields) > 5
+    return any(not (tagged and len(scores) > 1 and (each.upper() == "Q0" or each.isdecimal())) for each in impressions)
+
+
+def _add_ordinary(run: Run, first_lines: dict[str, int], collector: _Collector) -> None:
+    for topic, scores in run.to_dict().items():
+        collector.add(first_lines.get(topic, 0), "", topic, list(scores))
+
+
+def _read_converted(file: Source, collector: _Collector) -> None:
+    ranked: dict[tuple[str, str], list[tuple[int, int, str]]] = defaultdict(list)
+    for number, text in filled_lines(file):
+        fields = text.split()
+        if len(fields) < 5 or not fields[3].isdecimal() or len(fields[3]) > 9:
+            reject(
+                collector.faults,
+                number,
+                BadLine("truncated line", f"{quoted(text)} is not `qid impression document rank score`"),
+            )
+        else:
+            ranked[fields[0], fields[1]].append((int(fields[3]), number, fields[2]))
+    for (query, impression), found in ranked.items():
+        found.sort()
+        start = min(1, found[0][0])
+        if wrong := [(line, rank, due) for due, (rank, line, _) in enumerate(found, start) if rank != due]:
+            line, rank, due = wrong[0]
+            cause = f"the ranking {quoted(impression)} of the query {quoted(query)} has rank {rank} where {due} is due"
+            reject(collector.faults, line, BadLine("gap in the ranks", cause))
+        else:
+            collector.add(found[0][1], "", query, [document for _, _, document in found])

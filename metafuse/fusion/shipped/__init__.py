@@ -1,0 +1,1 @@
+"""The shipped normalizers and fusions. catalogue.py, one level up, gives their names."""
