@@ -28,6 +28,8 @@ LEARNED: dict[str, Callable[..., dict[str, Any]]] = {
     "segfuse": lambda *judged: {"probs": learning.segfuse_train(*judged)},
     "bayesfuse": lambda *judged: {"log_odds": learning.bayesfuse_train(*judged)},
 }
+# ranx needs minutes for these on the large input.
+SLOW_IN_RANX = {"borda", "wborda", "condorcet", "wcondorcet"}
 ONLY_OURS = {"auto", "linear", "wrrf", "map-power", "regression", "logistic", "lambdamart"}
 
 
@@ -40,7 +42,7 @@ class Inputs:
     def spelled(self, fusion: str) -> str:
         return f"{fusion}(weights={self.weights})" if fusion in WEIGHTED else fusion
 
-    def timed(self, fusion: str, normalizer: str) -> str:
+    def timed(self, fusion: str, normalizer: str, *, peer: bool = True) -> str:
         def ours() -> mf.Run:
             if learns(fusion, normalizer):
                 return mf.train(self.qrels, self.runs, fusion=fusion, normalizer=normalizer).fuse(self.runs)
@@ -54,7 +56,7 @@ class Inputs:
                 self._judged[1], THEIR_NORMALIZERS[normalizer] if name in ON_SCORES else None, name, settings
             )
 
-        return against(ours, theirs if fusion not in ONLY_OURS and normalizer in THEIR_NORMALIZERS else None)
+        return against(ours, theirs if peer and fusion not in ONLY_OURS and normalizer in THEIR_NORMALIZERS else None)
 
 
 def learns(fusion: str, normalizer: str) -> bool:
@@ -70,7 +72,8 @@ def main(data: Path) -> None:
         command = ["train", "qrels", "--folds=0"] if learns(fusion, normalizer) else ["fuse"]
         settings = ["--fusion", large.spelled(fusion), "--normalizer", normalizer]
         whole = cost(*METAFUSE, *command, "runs", *settings, "-o", "out", rounds=1)
-        return [name, small.timed(fusion, normalizer), large.timed(fusion, normalizer), f"`{command[0]}` {whole}"]
+        times = small.timed(fusion, normalizer), large.timed(fusion, normalizer, peer=name not in SLOW_IN_RANX)
+        return [name, *times, f"`{command[0]}` {whole}"]
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         save_set(large.qrels, large.runs)

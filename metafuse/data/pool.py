@@ -1,5 +1,6 @@
 """The pool: several runs aligned topic by topic, so that fusing them is arithmetic on arrays."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 import attrs
@@ -102,12 +103,15 @@ class Pool:
 
 
 def _encode(tables: Sequence[Table]) -> tuple[pl.Series, list[Ints]]:
-    documents = pl.concat([table.documents.alias("id") for table in tables], rechunk=False).to_frame().lazy()
-    vocabulary = documents.unique().sort("id", descending=True).collect()
-    numbered = vocabulary.lazy().with_row_index("code")
-    codes = documents.join(numbered, "id", "left", maintain_order="left").select("code").collect()
+    """The vocabulary, and for each table its documents' places in it."""
+    documents = pl.concat([table.documents for table in tables], rechunk=False)
+    vocabulary = documents.unique().sort(descending=True)
+    # Hashes join twice as fast as text, and as exactly once no two ids share one.
+    seed = next(each for each in itertools.count() if vocabulary.hash(each).n_unique() == len(vocabulary))
+    numbered = vocabulary.hash(seed).to_frame("hash").with_row_index("code")
+    codes = documents.hash(seed).to_frame("hash").join(numbered, "hash", "left", maintain_order="left")["code"]
     ends = np.cumsum([len(table) for table in tables])
-    return vocabulary.to_series(), list(np.split(codes.to_series().to_numpy(), ends[:-1]))
+    return vocabulary, list(np.split(codes.to_numpy(), ends[:-1]))
 
 
 def _distinct(codes: Ints) -> Ints:
