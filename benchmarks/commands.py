@@ -70,7 +70,8 @@ def _rows(qrels: mf.Qrels, runs: list[mf.Run]) -> Iterator[list[object]]:
     ours = cost(*first, rounds=1, NUMBA_CACHE_DIR="cache")
     theirs = cost(*PYTHON, RANX_FIRST, rounds=1, NUMBA_CACHE_DIR="cache")
     yield _versus("First `train`, empty caches", ours, "ranx's first fuse and evaluate", theirs)
-    fusing = cost(*METAFUSE, "fuse", "runs", "--fusion", "combsum", "-o", "ours")
+    # ranx writes the whole union, so we do too.
+    fusing = cost(*METAFUSE, "fuse", "runs", "--fusion", "combsum", "--depth", 10**6, "-o", "ours")
     yield _versus("`fuse`", fusing, "ranx, warm", cost(*PYTHON, RANX_FUSE, rounds=2, NUMBA_CACHE_DIR="cache"))
     yield from _training(qrels, runs)
 
@@ -81,11 +82,14 @@ def _training(qrels: mf.Qrels, runs: list[mf.Run]) -> Iterator[list[object]]:
     split = k_fold(qrels.topics, 2)[0]
     qrels.only(split.train).save("fold")
     ours = cost(*METAFUSE, "train", "fold", "runs", "--fusion", "linear", "--folds", 0, "-o", "model.json")
-    matrices, labels, _ = zip(*PlainObjective(qrels.only(split.train), runs).topics, strict=True)
+    matrices, labels, totals = zip(*PlainObjective(qrels.only(split.train), runs).topics, strict=True)
     topics = np.repeat(np.arange(len(labels)), list(map(len, labels)))
     table, request = np.vstack(matrices), fastrank.TrainRequest.coordinate_ascent()
     relevant = np.concatenate(labels).astype(float)
     request.measure, request.params.num_restarts, request.params.quiet, request.params.seed = "ap", 1, True, 0
+    # Its AP, like ours, then divides by all the relevant documents, listed or not.
+    judged = {str(topic): {str(each): 1.0 for each in range(total)} for topic, total in enumerate(totals)}
+    request.judgments = fastrank.CQRel.from_dict(judged)
     start = time.process_time()
     learned = fastrank.CDataset.from_numpy(table, relevant, topics).train_model(request)
     theirs = time.process_time() - start

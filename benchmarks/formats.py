@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import ranx
@@ -11,8 +11,8 @@ import metafuse as mf
 from harness import SMALL, against, print_table, read_set, save_set
 from processes import METAFUSE, cost
 
-FILES = ["run.trec", "run.trec.gz", "run.trec.bz2", "run.trec.xz", "run.json", "run.parquet"]
-RANX_KINDS = {"run.trec": "trec", "run.trec.gz": "gz", "run.json": "json"}
+FILES = ["run.trec", "run.trec.gz", "run.trec.bz2", "run.trec.xz", "run.trec.zst", "run.json", "run.parquet"]
+RANX_KINDS = {"run.trec": "trec", "run.trec.gz": "gz", "run.json": "json", "run.parquet": "parquet"}
 RANX_COLUMNS = {"q_id_col": "query_id", "doc_id_col": "doc_id"}
 
 
@@ -35,10 +35,13 @@ def _cells(run: mf.Run) -> Iterator[tuple[str, list[str]]]:
 
     def on_file(name: str) -> list[str]:
         kind = RANX_KINDS.get(name)
-        their_reading: Callable[[], object] | None = (lambda: ranx.Run.from_file(name, kind)) if kind else None
-        their_writing = (lambda: theirs.save(f"their-{name}", kind)) if kind in ("trec", "json") else None
+
+        def their_reading() -> ranx.Run:
+            return ranx.Run.from_parquet(name, **RANX_COLUMNS) if kind == "parquet" else ranx.Run.from_file(name, kind)
+
+        their_writing = None if kind in (None, "gz") else lambda: theirs.save(f"their-{name}", kind)
         writing = against(lambda: run.save(name), their_writing)
-        return [against(lambda: mf.read_run(name), their_reading), writing]
+        return [against(lambda: mf.read_run(name), their_reading if kind else None), writing]
 
     yield from ((name, on_file(name)) for name in FILES)
     run.to_polars().write_csv("run.csv")

@@ -1,4 +1,4 @@
-"""One job through each interface, on simulated runs: a linear fusion, cross-validated in two folds."""
+"""One job through each interface, on simulated runs: one search for linear weights."""
 
 import contextlib
 import tempfile
@@ -9,12 +9,12 @@ from harness import SHAPES, SMALL, print_table, save_set
 from processes import METAFUSE, PYTHON, cost
 from terminal import watched
 
-SCRIPT = 'import metafuse as mf; mf.train("qrels", "runs", fusion="linear", folds=2).save("model.json")'
+SCRIPT = 'import metafuse as mf; mf.train("qrels", "runs", fusion="linear").save("model.json")'
 SCENARIO = """
 data = { qrels = "qrels", runs = ["runs/*"] }
-protocol.folds = 2
+protocol.folds = 0
+best_member = false
 methods.linear.fusion = "linear"
-methods.CombSUM.fusion = "combsum"
 """
 
 
@@ -30,7 +30,7 @@ def _row(name: str, shape: dict[str, float]) -> list[object]:
         Path("study.toml").write_text(SCENARIO)
         commands = [
             [*PYTHON, SCRIPT],
-            [*METAFUSE, "train", "qrels", "runs", "--fusion=linear", "--folds=2", "-o", "model.json"],
+            [*METAFUSE, "train", "qrels", "runs", "--fusion=linear", "--folds=0", "-o", "model.json"],
             [*METAFUSE, "run", "study.toml"],
         ]
         costs = [cost(*command, rounds=1) for command in commands]

@@ -13,22 +13,26 @@ THEIR_SPELLINGS = {"F1": "SetF", "GMAP": None, "RBP": None}
 
 
 def main(data: Path) -> None:
-    sets = [mf.simulate(**SMALL), read_set(data / "robust03")]
-    as_dicts = [(qrels.to_dict(), runs[0].to_dict()) for qrels, runs in sets]
-    batch = np.random.default_rng(0).dirichlet(np.ones(len(sets[1][1])), 32)
+    small, (qrels, runs) = mf.simulate(**SMALL), read_set(data / "robust03")
+    dicts = qrels.to_dict(), runs[0].to_dict()
+    batch = np.random.default_rng(0).dirichlet(np.ones(len(runs)), 32)
 
     def row(name: str) -> list[str]:
         spelling = THEIR_SPELLINGS.get(name, name)
-        theirs = spelling and [ir_measures.parse_measure(spelling)]
-        cells = [
-            against(
-                lambda ours=ours: mf.evaluate(ours[0], ours[1][0], name),
-                theirs and (lambda plain=plain: ir_measures.calc_aggregate(theirs, *plain)),
+        theirs = [ir_measures.parse_measure(spelling)] if spelling else None
+
+        def prepared(qrels: mf.Qrels, runs: list[mf.Run]) -> str:
+            evaluator, listed = theirs and ir_measures.evaluator(theirs, qrels.to_dict()), runs[0].to_dict()
+            return against(
+                lambda: mf.evaluate(qrels, runs[0], name), theirs and (lambda: evaluator.calc_aggregate(listed))
             )
-            for ours, plain in zip(sets, as_dicts, strict=True)
-        ]
-        objective = mf.Objective(*sets[1], measure=name, jobs=1)
-        return [name, *cells, f"{best_times({name: lambda: objective(batch)}, rounds=2)[name] / len(batch) * 1e3:.2f}"]
+
+        raw = against(
+            lambda: mf.evaluate(*dicts, name), theirs and (lambda: ir_measures.calc_aggregate(theirs, *dicts))
+        )
+        objective = mf.Objective(qrels, runs, measure=name, jobs=1)
+        seconds = best_times({name: lambda: objective(batch)}, rounds=2)[name] / len(batch)
+        return [name, prepared(*small), prepared(qrels, runs), raw, f"{seconds * 1e3:.2f}"]
 
     names = [SPELLINGS.get(name, name) for name in mf.Registry().components["measure"]]
-    print_table(["Measure", "Small", "robust03", "Objective, ms a vector"], map(row, names))
+    print_table(["Measure", "Small", "robust03", "The same from dicts", "Objective, ms a vector"], map(row, names))

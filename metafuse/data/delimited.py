@@ -33,7 +33,7 @@ def find_header(block: Block, recognise: Callable[[list[str]], bool]) -> Header 
     """The first line that `recognise` takes for a header, unless data comes before it."""
     lines = block.text[:MAX_LINE].decode(errors="ignore").split("\n", _LINES_SEARCHED)[:_LINES_SEARCHED]
     for index, line in enumerate(lines):
-        for separator in (each for each in ("\t", ";", ",", "|", WHITE_SPACE) if each in line):
+        for separator in [*(each for each in "\t;,|" if each in line), WHITE_SPACE]:
             names = _cells(line.lstrip(" #"), separator)
             if any(map(_NUMBER.fullmatch, names)) or not recognise(names):
                 continue

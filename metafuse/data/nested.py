@@ -77,8 +77,11 @@ def _texts(ids: Collection[Any], faults: Faults) -> pl.Series:
 
 
 def _values(values: list[Any]) -> pl.Series:
-    if set(map(type, values)) <= {float}:
+    kinds = set(map(type, values))
+    if kinds <= {float}:
         return pl.Series(values, dtype=pl.Float64)
+    if kinds == {int} and max(max(values), -min(values)) < 2**63:
+        return pl.Series(values, dtype=pl.Int64)
     return pl.Series([_as_text(value) for value in values], dtype=pl.String)
 
 

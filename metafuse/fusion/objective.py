@@ -14,7 +14,8 @@ from metafuse.threads import thread_count
 class Objective(Scorer):
     """The measure of the runs' weighted sum: call it with an (n, runs) array of weights to get n values.
 
-    Any finite weights will do. The columns are the runs in the order given, as in `names`.
+    Any finite weights will do. The columns are the runs in the order given, as in `names`. It works in 32 bits where
+    it can, so documents whose sums agree to seven digits may tie here and not in `evaluate`.
     """
 
     def __init__(

@@ -128,3 +128,8 @@ def test_a_failed_write_leaves_the_old_file():
         file.write(b"half")
         raise KeyboardInterrupt
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"out": "old"}
+
+
+def test_a_commented_header_aligned_with_tabs_names_the_columns():
+    Path("run").write_text("#qid\t\tdocno\t\tscore\n1\t\ta\t\t1\n1\t\tb\t\t2\n1\t\tc\t\t3\n")
+    assert mf.read_run("run").to_dict() == {"1": {"c": 3, "b": 2, "a": 1}}

@@ -75,6 +75,11 @@ def test_near_twins_keep_their_64_bit_order(kernel):
     assert mf.Objective({"1": {"a": 1}, "2": {"b": 1}}, [run, run]).per_topic([0.3, 0.7]).tolist() == [1, 0.5]
 
 
+def test_the_largest_scores_do_not_overflow(kernel):
+    run = {"1": {"a": 1.7e308, "b": 1e308, "c": -1.7e308}}
+    assert mf.Objective({"1": {"b": 1}}, [run, run], normalizer="none")([0.5, 0.5]) == 0.5
+
+
 @pytest.mark.parametrize("weights", [[[1, 2]], [[1, 2, 3, np.nan]], np.ones((1, 1, 4))])
 def test_bad_weights_are_refused(small, weights):
     with pytest.raises(mf.InputError, match="rows of 4 numbers"):

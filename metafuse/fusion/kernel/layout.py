@@ -93,6 +93,8 @@ def lay_out(terms: Floats, tracked: Flags, labels: Floats, reach: int) -> Layout
     """`terms` is the documents-by-runs matrix whose weighted sum is the fused score."""
     if not tracked.any():
         terms, tracked, labels = np.zeros((1, terms.shape[1])), np.zeros(1, bool), np.zeros(1)
+    if max(terms.max(), -terms.min()) > 1e280:  # or differences and sums would overflow
+        terms = terms * 2.0**-64
     # A constant added to a run's column changes no ranking. This one makes absent documents 0.
     by_run = terms.T - terms.min(axis=0)[:, None]
     strength = by_run.sum(axis=0)
@@ -113,7 +115,7 @@ def concatenated(topics: Sequence[Layout]) -> tuple[Any, ...]:
 
 
 def _is_crowded(tracked: int, size: int, reach: int) -> bool:
-    """From some 400 tracked documents at depth 1,000: sooner for scattered weights, later once a search converges."""
+    """From some hundreds of tracked documents: sooner for scattered weights, later once a search converges."""
     return tracked * min(size, 2 * reach) / 3 > _sorting_work(size, reach)
 
 
