@@ -74,7 +74,7 @@ class Training:
         return attrs.evolve(self, pool=self.pool.of_topics(topics))
 
     def fit_normalizer(self, normalizer: Normalizer) -> dict[str, State]:
-        if type(normalizer).fit is Normalizer.fit:
+        if not _learns(normalizer):
             return {}
         level, topics = self.method.measure.rel, self.judged_pool().lists
         totals = [int((lists.judgments >= level).sum()) for lists in topics]
@@ -116,11 +116,14 @@ class Training:
         return Scorer(self.prepared(terms), len(self.names), self.method.measure, self.method.depth, self.jobs)
 
     def warm_up(self) -> None:
-        """Load the kernel if it will be needed, so that a timed fit does not pay for that."""
-        if self.optimizer or self.method.fusion.uses_budget:
+        """Load the kernel and lay out the topics that later trainings share, so that the first is timed as they are."""
+        method = self.method
+        if self.optimizer or method.fusion.uses_budget:
             from metafuse.fusion.kernel.scorer import load_kernel
 
             load_kernel(getattr(self.optimizer, "population", None) or 32)
+        if self.optimizer and not (_learns(method.normalizer) or method.tune or method.max_runs):
+            self.prepared()
 
     def search_weights(self, terms: Terms | None = None) -> Floats:
         """The weights of the terms that the method's optimizer finds."""
@@ -146,3 +149,7 @@ class Training:
                 "this method learns from relevance judgments; make a model with `metafuse train`, and fuse with --model"
             )
         return self.pool
+
+
+def _learns(normalizer: Normalizer) -> bool:
+    return type(normalizer).fit is not Normalizer.fit
