@@ -1,5 +1,6 @@
 """The command line. Commands parse, call and draw; each imports what it needs only when it runs."""
 
+import gc
 import io
 import os
 import sys
@@ -41,6 +42,8 @@ def main() -> None:
     # The work is spread over threads of our own, with which BLAS's would only compete.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    # Importing numba and SciPy makes many objects and little garbage, so the usual collections only cost time.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter must not end the command
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -49,4 +52,5 @@ def main() -> None:
         if stop.code == Commands.INTERRUPTED:  # without waiting for threads that may be deep in a plugin
             sys.stdout.flush()
             os._exit(Commands.INTERRUPTED)
+        gc.freeze()  # nor is there any need to collect on the way out
         raise

@@ -29,6 +29,8 @@ class Pool:
     def align(cls, runs: Sequence[Run], qrels: Qrels | None = None) -> "Pool":
         """With qrels the topics are the judged ones, answered or not; without, those of any run."""
         topics = sorted({topic for run in runs for topic in run.topics}) if qrels is None else qrels.topics
+        if qrels is not None:  # numbering the ids is the dear part, so not those of topics that are left out
+            runs = [run.only(topics) if len(run.topics) > 1.2 * len(topics) else run for run in runs]
         tables: list[Table] = [*runs] if qrels is None else [*runs, qrels]
         vocabulary, codes = _encode(tables)
         numbers = np.zeros(len(vocabulary), np.int32)
