@@ -39,7 +39,7 @@ def opened(folder: Path, data: Path) -> Iterator[Terminal]:
     terminal, command = Terminal(folder), shlex.join([*METAFUSE, "tui", "study.toml", "--data", str(data)])
     terminal("new-session", "-d", "-x200", "-y50", "-c", str(folder), f"exec {command}")
     try:
-        terminal.seconds_until("trials")
+        terminal.seconds_until(" trial", pause=0.05)
         yield terminal
     finally:
         terminal("kill-server")

@@ -40,14 +40,16 @@ def fit_logistic(
         return float(fit + weights @ ridge @ weights / 2 + _PULL * intercepts @ intercepts / 2), logits
 
     best, logits = loss(weights, intercepts)
+    bent = np.empty_like(columns)
     for _ in range(50):
         chance = sigmoid(logits)
         error, curvature = importance * (chance - relevant), importance * chance * (1 - chance)
-        bent = columns * curvature.astype(columns.dtype)
+        np.multiply(columns, curvature.astype(columns.dtype), out=bent)
         # The intercepts are eliminated exactly (a Schur complement), which leaves a small dense system.
         own, slope = np.bincount(groups, curvature) + _PULL, np.bincount(groups, error) + _PULL * intercepts
         cross = np.zeros((size, len(own)))
-        cross[:, groups[starts]] = np.add.reduceat(bent, starts, axis=1, dtype=float)
+        # Row by row, or NumPy makes a 64-bit copy of the whole table.
+        cross[:, groups[starts]] = [np.add.reduceat(row, starts, dtype=float) for row in bent]
         hessian = bent @ columns.T + ridge - (cross / own) @ cross.T
         gradient = columns @ error.astype(columns.dtype) + ridge @ weights - cross @ (slope / own)
         step = _minimum(hessian, hessian @ weights - gradient, non_negative) - weights
