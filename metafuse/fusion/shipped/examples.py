@@ -1,12 +1,13 @@
 """Training topics as one table of documents, for the methods that learn from rows."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
 
-from metafuse.arrays import Flags, Floats, Ints
+from metafuse.arrays import Flags, Floats, Ints, bounds_of
 from metafuse.errors import InputError
 from metafuse.fusion.candidates import Candidates
 from metafuse.fusion.shipped.normalizers import Reciprocal
@@ -27,18 +28,22 @@ class Examples:
     @classmethod
     def of(cls, training: "Training", features: Callable[[Candidates, Ints], Floats], top: int = TOP) -> "Examples":
         """Each topic's `top` documents by reciprocal rank fusion. The rest decide little, and would cost the most."""
-        parts: list[tuple[np.ndarray, ...]] = []
-        for topic in training.topics():
-            rows = np.argsort(-topic.under(Reciprocal()).sum(axis=1), kind="stable")[:top]
-            is_relevant = training.relevant(topic)
-            if not is_relevant[rows].any():  # its relevant documents all lie deeper
-                rows = np.concatenate([rows[:-1], np.flatnonzero(is_relevant)[:1]])
-            relevant = is_relevant[rows]
-            if relevant.any():
-                grade = np.where(relevant, np.maximum(topic.lists.labels[rows], 1), 0)
-                parts.append(
-                    (features(topic, rows).astype(np.float32), relevant, grade, np.full(len(rows), len(parts)))
-                )
-        if not parts:
+
+        def answerable() -> Iterator[Candidates]:
+            return (topic for topic in training.topics() if training.relevant(topic).any())
+
+        sizes = [min(top, len(topic)) for topic in answerable()]
+        if not sizes:
             raise InputError("no run lists a relevant document for any training topic")
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        table, grade = np.empty((0, 0), np.float32), np.zeros(sum(sizes), np.float32)
+        for topic, (start, end) in zip(answerable(), itertools.pairwise(bounds_of(sizes)), strict=True):
+            relevant = training.relevant(topic)
+            rows = np.argsort(-topic.under(Reciprocal()).sum(axis=1), kind="stable")[:top]
+            if not relevant[rows].any():  # its relevant documents all lie deeper
+                rows[-1] = relevant.argmax()
+            part = features(topic, rows)
+            if not start:  # filled in place and by columns, as regression reads it: a copy takes hundreds of megabytes
+                table = np.empty((len(grade), part.shape[1]), np.float32, order="F")
+            table[start:end] = part
+            grade[start:end] = np.where(relevant[rows], np.maximum(topic.lists.labels[rows], 1), 0)
+        return cls(table, grade > 0, grade, np.repeat(np.arange(len(sizes)), sizes))
