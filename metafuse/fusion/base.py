@@ -95,3 +95,7 @@ class Fusion:
     def score(self, state: State, topic: "Candidates") -> Floats:
         """A finite score for each document, higher for a better one."""
         raise NotImplementedError
+
+
+def learns(normalizer: Normalizer) -> bool:
+    return type(normalizer).fit is not Normalizer.fit

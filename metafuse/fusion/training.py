@@ -11,7 +11,7 @@ from metafuse.arrays import Flags, Floats
 from metafuse.data.lists import Lists
 from metafuse.data.pool import Pool
 from metafuse.errors import InputError
-from metafuse.fusion.base import Example, Normalizer, State
+from metafuse.fusion.base import Example, Normalizer, State, learns
 from metafuse.fusion.candidates import Candidates
 from metafuse.fusion.evaluation import member_figures
 from metafuse.fusion.method import Method
@@ -74,7 +74,7 @@ class Training:
         return attrs.evolve(self, pool=self.pool.of_topics(topics))
 
     def fit_normalizer(self, normalizer: Normalizer) -> dict[str, State]:
-        if not _learns(normalizer):
+        if not learns(normalizer):
             return {}
         level, topics = self.method.measure.rel, self.judged_pool().lists
         totals = [int((lists.judgments >= level).sum()) for lists in topics]
@@ -122,7 +122,7 @@ class Training:
             from metafuse.fusion.kernel.scorer import load_kernel
 
             load_kernel(getattr(self.optimizer, "population", None) or 32)
-        if self.optimizer and not (_learns(method.normalizer) or method.tune or method.max_runs):
+        if self.optimizer and not (learns(method.normalizer) or method.tune or method.max_runs):
             self.prepared()
 
     def search_weights(self, terms: Terms | None = None) -> Floats:
@@ -149,7 +149,3 @@ class Training:
                 "this method learns from relevance judgments; make a model with `metafuse train`, and fuse with --model"
             )
         return self.pool
-
-
-def _learns(normalizer: Normalizer) -> bool:
-    return type(normalizer).fit is not Normalizer.fit

@@ -10,6 +10,7 @@ import numpy as np
 
 import metafuse as mf
 from metafuse.fairness.simulator import FILES, FairSimulation
+from metafuse.fusion.base import learns
 from metafuse.registry import Kind, Registry
 from metafuse.testing.failure import require, require_no_global_chance, require_repeatable
 
@@ -42,7 +43,7 @@ def _learning(registry: Registry, source: str, **method: Any) -> Checks:
 
 def _normalizer(normalizer: Any, registry: Registry) -> Checks:
     def keeps_order() -> None:
-        if type(normalizer).fit is mf.Normalizer.fit:
+        if not learns(normalizer):
             values = normalizer.normalize(mf.Ranking(np.array([9.0, 4.0, 3.5, 1.0, -2.0]), 8))
             require((np.diff(values) <= 0).all(), "a later document got a higher value; the scores come best first")
 
