@@ -4,6 +4,7 @@ import glob
 import hashlib
 import logging
 import os
+import time
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
@@ -11,6 +12,8 @@ from metafuse.data.reading import files_in
 from metafuse.data.sources import plain_name
 from metafuse.errors import InputError, quoted, some
 from metafuse.study.scenario import Location
+
+_RETRY_PAUSES = (1, 2, 4)  # seconds
 
 
 def locate(entry: str | Location, folder: Path, *, fetch: bool = True) -> list[tuple[str, Path]]:
@@ -38,6 +41,14 @@ def locate_one(entry: str | Location, folder: Path, *, fetch: bool = True) -> Pa
     return files[0]
 
 
+def relative_path(path: Path, start: Path) -> str:
+    """The path as seen from `start`, or the absolute path if the two are on different Windows drives."""
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:
+        return str(path.absolute())
+
+
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -61,9 +72,21 @@ def _fetched(location: Location) -> Path:
     pooch.get_logger().setLevel(logging.WARNING)
     cache = os.environ.get("METAFUSE_CACHE") or pooch.os_cache("metafuse")
     digest = (location.sha256 or "").lower()
-    try:
-        return Path(
-            pooch.retrieve(location.url, f"sha256:{digest}", fname=_file_name(location), path=Path(cache, digest))
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot fetch {location.url}: {error}") from None
+    # Pooch's own `retry_if_failed` is not used, because it also waits and retries after a 404 or a wrong hash.
+    pauses = list(_RETRY_PAUSES)
+    while True:
+        try:
+            return Path(
+                pooch.retrieve(location.url, f"sha256:{digest}", fname=_file_name(location), path=Path(cache, digest))
+            )
+        except (OSError, ValueError) as error:
+            if not (pauses and _is_transient(error)):
+                raise InputError(f"cannot fetch {location.url}: {error}") from None
+        time.sleep(pauses.pop(0))
+
+
+def _is_transient(error: Exception) -> bool:
+    """True for a broken connection or a busy server. Only errors of the HTTP request have a `response`."""
+    if isinstance(error, ValueError) or not hasattr(error, "response"):
+        return False
+    return error.response is None or error.response.status_code in (408, 429, 500, 502, 503, 504)

@@ -151,6 +151,21 @@ def results_file(where: PathLike) -> Path:
     return Path(where) if Path(where).is_file() else Path(where, "results.json")
 
 
+def refuse_newer_results(folder: Path) -> None:
+    """Raise `InputError` if the folder's results have a newer format. Missing or damaged results may be rebuilt."""
+    path = results_file(folder)
+    try:
+        content = read_document(path)
+    except InputError:
+        return
+    match content:
+        case {"format": name, "version": int(version)} if name == FORMAT and version > VERSION:
+            raise InputError(
+                f"{path}: has format version {version}, and this metafuse would replace it with version {VERSION}; "
+                "upgrade metafuse, or choose another folder with --out"
+            )
+
+
 def stored_results() -> list[Path]:
     """The result folders in and near the current one, the newest first."""
     files = [file for depth in ("", "*/", "*/*/") for file in Path().glob(f"{depth}results.json")]

@@ -12,6 +12,7 @@ from metafuse.data.sources import PathLike, plain_name
 from metafuse.errors import InputError
 from metafuse.parameters import REQUIRED
 from metafuse.registry import Registry
+from metafuse.study.locations import relative_path
 from metafuse.study.trial import Table
 
 STARTER_METHODS: dict[str, Table] = {
@@ -78,7 +79,7 @@ def write_starter(
             raise InputError(f"{file}: No such file")
 
     def relative(file: PathLike) -> str:
-        return Path(os.path.relpath(Path(file).parent.resolve() / Path(file).name, target.parent.resolve())).as_posix()
+        return Path(relative_path(Path(file).parent.resolve() / Path(file).name, target.parent.resolve())).as_posix()
 
     def text(value: str) -> str:
         return tomlkit.string(value).as_string()

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 from pathlib import Path
 
 import attrs
@@ -10,8 +9,9 @@ import attrs
 from metafuse.data.documents import read_document, versioned, write_document
 from metafuse.errors import InputError, quoted
 from metafuse.study.files import is_shipped
+from metafuse.study.locations import relative_path
 from metafuse.study.reports import REPORT_FILES
-from metafuse.study.results import OWNER_FILE, Results, results_file
+from metafuse.study.results import OWNER_FILE, Results, refuse_newer_results, results_file
 from metafuse.study.study import Study
 from metafuse.study.trial import Outcome, digest
 
@@ -22,8 +22,8 @@ class Store:
     def __init__(self, folder: Path, study: Study) -> None:
         """Refuses a folder that holds another scenario's results. Nothing is written yet."""
         self._folder = folder
-        place = "" if is_shipped(study.path) else os.path.relpath(study.path.resolve(), folder.resolve())
-        data = os.path.relpath(study.folder.resolve(), folder.resolve())
+        place = "" if is_shipped(study.path) else relative_path(study.path.resolve(), folder.resolve())
+        data = relative_path(study.folder.resolve(), folder.resolve())
         self._owner = {
             "name": study.name,
             "place": place,
@@ -44,6 +44,7 @@ class Store:
                 raise InputError(f"{folder}: holds the results of another scenario, {other}; {advice}")
         elif taken := [name for name in ("results.json", *REPORT_FILES) if (folder / name).exists()]:
             raise InputError(f"{folder}: holds a {taken[0]} that is not this scenario's; {advice}")
+        refuse_newer_results(folder)
 
     def claim(self) -> None:
         write_document(self._folder / OWNER_FILE, self._owner)
