@@ -14,7 +14,7 @@ from metafuse.study.trial import Table, digest
 
 _SHIPPED = ("metafuse", "metafuse_optimizers")
 _FRONT_ENDS = {"cli", "tui", "reports"}
-_LIBRARY_FOLDERS = [Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")]
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
 def components_in(registry: Registry, settings: Table, measures: Iterable[object] = ()) -> list[Component]:
@@ -59,8 +59,24 @@ def _files_of(package: str, *, libraries: bool = True) -> list[Path]:
     if spec is None:
         return []
     places = map(Path, spec.submodule_search_locations or ([spec.origin] if spec.has_location and spec.origin else []))
-    own = (place for place in places if libraries or not any(map(place.is_relative_to, _LIBRARY_FOLDERS)))
+    own = (place for place in places if libraries or not _is_library(place))
     return [file for place in own for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place])]
+
+
+def _is_library(place: Path) -> bool:
+    """True for an installed package. Following the imports of NumPy alone would parse thousands of files.
+
+    Libraries may lie outside this environment: in the system's or the user's site-packages, or on PYTHONPATH.
+    """
+    in_site = not {"site-packages", "dist-packages"}.isdisjoint(place.parts)
+    return in_site or place.is_relative_to(_STANDARD_LIBRARY) or place.name in _installed_in(place.parent)
+
+
+@functools.cache
+def _installed_in(folder: Path) -> set[str]:
+    """The names of the files and folders that an installer put in the folder, as `pip install --target` does."""
+    records = (file.read_text("utf-8", "replace") for file in folder.glob("*.dist-info/RECORD"))
+    return {line.partition(",")[0].partition("/")[0] for record in records for line in record.splitlines()}
 
 
 def _imported_by(source: bytes) -> Iterator[str]:
