@@ -35,26 +35,27 @@ def run(scenario: str, overrides: tuple[str, ...], events: str | None, **given: 
     SCENARIO is a TOML file or the name of a shipped one, such as `demo`.
     """
     from metafuse.cli.study_output import follow, print_results
-    from metafuse.data.atomic import check_output
     from metafuse.study.reports import write_reports
     from metafuse.study.runner import Runner
+    from metafuse.study.store import locked
     from metafuse.study.study import Study
 
     if given["on_bad_line"]:
         overrides = (*overrides, f"data.on_bad_line={given['on_bad_line']}")
     study = Study.open(scenario, options.registry_for(given["plugins"]), overrides, given["data"])
-    if events:
-        check_output(events, [scenario, *given["plugins"], *study.subject.local_files()])
     runner = Runner(study, given["out"], jobs=given["jobs"], scheduler=given["scheduler"])
-    results = follow(runner, events)
-    if results is None or results.status == "cancelled":
-        click.echo("Interrupted. Finished trials are kept; the same command resumes.", err=True)
-        click.get_current_context().exit(Commands.INTERRUPTED)
-    try:
-        if events != "-":
-            print_results(results)
-    finally:  # a closed pipe must not cost the reports
-        write_reports(results, runner.out)
+    if events and events != "-":
+        runner.check_log(events)
+    with locked(runner.out):  # until the reports are written too
+        results = follow(runner, events)
+        if results is None or results.status == "cancelled":
+            click.echo("Interrupted. Finished trials are kept; the same command resumes.", err=True)
+            click.get_current_context().exit(Commands.INTERRUPTED)
+        try:
+            if events != "-":
+                print_results(results)
+        finally:  # a closed pipe must not cost the reports
+            write_reports(results, runner.out)
     click.echo(f"Results and reports are in {runner.out}", err=True)
     click.get_current_context().exit(0 if results.passed else Commands.FAILED)
 
@@ -63,12 +64,13 @@ def run(scenario: str, overrides: tuple[str, ...], events: str | None, **given: 
 @click.argument("qrels")
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...")
 @click.option("-o", "--output", default="study.toml", show_default=True, metavar="FILE", help="The scenario to write.")
-@options.on_bad_line
-def init(qrels: str, runs: tuple[str, ...], output: str, on_bad_line: str) -> None:
+@options.reading
+def init(qrels: str, runs: tuple[str, ...], output: str, **given: Any) -> None:
     """Write a commented scenario for your own qrels and runs."""
+    from metafuse.data.options import Reading
     from metafuse.study.starter import write_starter
 
-    write_starter(output, qrels, runs, on_bad_line=on_bad_line)
+    write_starter(output, qrels, runs, reading=Reading.of(options.reading_in(given)))
     click.echo(f"Wrote {output}. Run it with `metafuse run {shlex.quote(output)}`.")
 
 

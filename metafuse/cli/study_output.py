@@ -2,9 +2,12 @@
 
 import contextlib
 import json
+import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO
 
 import click
 
@@ -21,8 +24,13 @@ from metafuse.study.tally import Tally
 def follow(runner: Runner, log_path: str | None) -> Results | None:
     """Run the study to its end, or to Ctrl-C. There are no results if that came before the data was read."""
     tally, results, reported = Tally(), None, set()
-    with _cancelling(runner), _event_log(log_path) as log, progress_bar(runner.study.title[:40]) as progress:
-        for event in runner.events():
+    with (
+        _cancelling(runner),
+        _event_log(log_path) as log,
+        progress_bar(runner.study.title[:40]) as progress,
+        contextlib.closing(runner.events()) as stream,
+    ):
+        for event in stream:
             log(event)
             tally.add(event)
             progress(tally.done_share)
@@ -40,17 +48,18 @@ def follow(runner: Runner, log_path: str | None) -> Results | None:
 
 
 def print_results(results: Results) -> None:
-    print_text(results.title, "bold")
-    for line in captions(results):
-        print_text(line)
-    for table in filter(None, [summary_table(results), rank_table(results), reference_table(results)]):
-        print_table(table.header, table.rows, labels=table.labels, bold=table.best)
-        print_text("\n".join(table.legend), "dim")
-    for verdict in results.expectations:
-        print_text(
-            f"{'PASS' if verdict.met else 'FAIL'}  {verdict.claim}: {verdict.detail}",
-            "green" if verdict.met else "red",
-        )
+    with _writing_to("-"):
+        print_text(results.title, "bold")
+        for line in captions(results):
+            print_text(line)
+        for table in filter(None, [summary_table(results), rank_table(results), reference_table(results)]):
+            print_table(table.header, table.rows, labels=table.labels, bold=table.best)
+            print_text("\n".join(table.legend), "dim")
+        for verdict in results.expectations:
+            print_text(
+                f"{'PASS' if verdict.met else 'FAIL'}  {verdict.claim}: {verdict.detail}",
+                "green" if verdict.met else "red",
+            )
 
 
 @contextlib.contextmanager
@@ -66,12 +75,39 @@ def _cancelling(runner: Runner) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _event_log(path: str | None) -> Iterator[Callable[[events.Event], None]]:
+    """The file is opened at the first event, so that a study that cannot start leaves an earlier log as it was."""
     if path is None:
         yield lambda event: None
         return
+    file: IO[str] | None = None
+
+    def log(event: events.Event) -> None:
+        nonlocal file
+        # JSON has no Infinity or NaN, so they become null.
+        record = json.loads(json.dumps(events.as_record(event)), parse_constant=lambda _: None)
+        with _writing_to(path):
+            if file is None:
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+                file = click.open_file(path, "w", encoding="utf-8")
+            click.echo(json.dumps(record), file)
+
     try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with click.open_file(path, "w", encoding="utf-8") as file:
-            yield lambda event: click.echo(json.dumps(events.as_record(event)), file)
+        yield log
+    finally:
+        if file is not None and path != "-":
+            with _writing_to(path):
+                file.close()
+
+
+@contextlib.contextmanager
+def _writing_to(path: str) -> Iterator[None]:
+    """Turn a failed write, such as on a full disk, into an `InputError`. The path `-` is standard output."""
+    try:
+        yield
     except OSError as error:
-        raise InputError(f"{path}: cannot write: {error.strerror}") from None
+        if path == "-":
+            # Python flushes standard output again at exit, which would fail again and change the exit code.
+            with contextlib.suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        name = "standard output" if path == "-" else path
+        raise InputError(f"{name}: cannot write: {error.strerror}") from None

@@ -1,9 +1,14 @@
 """Where trials run: on threads here, or on a Dask cluster."""
 
 import contextlib
+import io
 import json
 import logging
+import pickle
+import threading
+import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeAlias
@@ -19,12 +24,19 @@ from metafuse.study.trial import Bench, Outcome, Trial
 Ending: TypeAlias = Outcome | str
 """A trial's outcome, or why it failed."""
 
+_PROBE_SECONDS = 2
+_unpacking = threading.Lock()
+_unpacked: "weakref.WeakKeyDictionary[io.BytesIO, tuple[Registry, Bench]]" = weakref.WeakKeyDictionary()
+"""On a worker, each study's data. An entry goes when the cluster drops the study."""
+
 
 @attrs.frozen
 class Workers:
     submit: Callable[[Trial, Progress], "Future[Ending]"]
     capacity: int
     """How many trials to keep submitted."""
+    check: Callable[[], list[str]] = list
+    """Returns any warnings about the workers, and raises `InputError` if no more trials can run."""
 
 
 @contextlib.contextmanager
@@ -40,19 +52,61 @@ def on_threads(bench: Bench, jobs: int, trials: int) -> Iterator[Workers]:
 
 @contextlib.contextmanager
 def on_cluster(client: Any, bench: Bench, registry: Registry) -> Iterator[Workers]:
-    """The data goes to every worker once, with the source of any loose plugins. No disk is shared."""
-    with warnings.catch_warnings(action="ignore"):
-        [cargo] = client.scatter([_Cargo(bench, registry)], broadcast=True, hash=False, timeout=60)
+    """The data goes to every worker once, with the source of any loose plugins. No disk is shared.
+
+    The scheduler unpickles every task. Ours hold only bytes and a plain function, so it does not need metafuse.
+    """
+    from distributed.protocol.pickle import dumps
+
+    # A nested function is pickled with its code, so a worker that lacks metafuse can run it and say so.
+    def attempt(data: io.BytesIO, task: bytes) -> Any:
+        try:
+            from metafuse.study.executors import _attempt_remotely
+
+            return _attempt_remotely(data, task)
+        except Exception as error:
+            advice = "install the same metafuse and plugins on every worker"
+            return f"a worker cannot load the study ({type(error).__name__}: {error}); {advice}"
+
+    lost = InputError(
+        f"lost the Dask scheduler at {client.scheduler.address}. Finished trials are kept; the same command resumes."
+    )
+
+    @contextlib.contextmanager
+    def reaching_scheduler() -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            raise lost from None
+
+    packed = dumps(registry) + dumps(bench)  # the registry is first, because it loads the plugins that the data uses
+    with reaching_scheduler(), warnings.catch_warnings(action="ignore"):  # Dask warns of large tasks
+        # Scattered data is lost with its workers. The scheduler keeps a task, and repeats it on a new worker.
+        data = client.submit(io.BytesIO, packed, pure=False)
+        capacity = 4 * max(1, sum(client.nthreads().values()))
+    del packed
     executor = client.get_executor(pure=False)
+    due, had_workers = 0.0, True
 
     def submit(trial: Trial, _: Progress) -> "Future[Ending]":
-        code = code_fingerprint(registry, trial.variant.settings, ())
-        future: Future[Ending] = executor.submit(_attempt_remotely, cargo, trial, code)
+        task = dumps((trial, code_fingerprint(registry, trial.variant.settings, ())))
+        with reaching_scheduler():
+            future: Future[Ending] = executor.submit(attempt, data, task)
         return future
 
-    capacity = 4 * max(1, sum(client.nthreads().values()))
+    def check() -> list[str]:
+        nonlocal due, had_workers
+        if client.status != "running" or data.cancelled():
+            raise lost
+        if time.monotonic() < due:
+            return []
+        due, before = time.monotonic() + _PROBE_SECONDS, had_workers
+        with reaching_scheduler():
+            had_workers = bool(client.nthreads())
+        return ["the cluster has no workers left; the study waits for one to join"] if before > had_workers else []
+
     try:
-        yield Workers(submit, capacity)
+        yield Workers(submit, capacity, check)
     finally:
         with contextlib.suppress(Exception):
             executor.shutdown(wait=False)
@@ -65,6 +119,8 @@ def connected(address: str) -> Iterator[Any]:
     except ImportError:
         raise InputError("--scheduler needs Dask; install metafuse with its `cluster` extra") from None
     logging.getLogger("distributed").setLevel(logging.ERROR)
+    for name in ("distributed.client", "tornado.application"):  # they log a lost scheduler with a traceback
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
@@ -74,13 +130,9 @@ def connected(address: str) -> Iterator[Any]:
             client.wait_for_workers(1, timeout=60)
         except TimeoutError:
             raise InputError(f"no worker joined the scheduler at {address} within a minute") from None
+        except OSError as error:
+            raise InputError(f"lost the Dask scheduler at {address}: {error}") from None
         yield client
-
-
-@attrs.frozen(eq=False)
-class _Cargo:
-    bench: Bench
-    registry: Registry
 
 
 def _attempt(bench: Bench, trial: Trial, progress: Progress, jobs: int) -> Ending:
@@ -92,10 +144,16 @@ def _attempt(bench: Bench, trial: Trial, progress: Progress, jobs: int) -> Endin
         return explained(error)
 
 
-def _attempt_remotely(cargo: _Cargo, trial: Trial, code: str) -> Ending:
+def _attempt_remotely(data: io.BytesIO, task: bytes) -> Ending:
+    with _unpacking:
+        if data not in _unpacked:
+            stream = io.BytesIO(data.getvalue())
+            _unpacked[data] = pickle.load(stream), pickle.load(stream)
+        registry, bench = _unpacked[data]
+    trial, code = pickle.loads(task)
     try:
-        if code_fingerprint(cargo.registry, trial.variant.settings, ()) != code:
+        if code_fingerprint(registry, trial.variant.settings, ()) != code:
             return "the worker has other code than this machine; install the same metafuse and plugins on both"
     except MetafuseError as error:
         return f"on the worker: {error}"
-    return _attempt(cargo.bench, trial, lambda spent, best: None, 1)
+    return _attempt(bench, trial, lambda spent, best: None, 1)

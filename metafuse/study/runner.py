@@ -6,7 +6,7 @@ import queue
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from metafuse.study import events, executors
 from metafuse.study.events import Event
 from metafuse.study.executors import Ending, Workers
 from metafuse.study.results import Results
-from metafuse.study.store import Store
+from metafuse.study.store import Store, locked
 from metafuse.study.study import Study
 from metafuse.study.summarising import summarise
 from metafuse.study.trial import Bench, Outcome, Trial
@@ -49,11 +49,20 @@ class Runner:
         """Ask it to stop, from any thread. The events still end with `StudyFinished`."""
         self._cancelled.set()
 
+    def check_log(self, path: str) -> None:
+        """Raise `InputError` if an event log at this path would collide with an input or with the results."""
+        self._store.check_log(path)
+
     def run(self) -> Results | None:
         *_, last = (event for event in self.events() if isinstance(event, events.StudyFinished))
         return last.results
 
-    def events(self) -> Iterator[Event]:
+    def events(self) -> Generator[Event, None, None]:
+        with locked(self.out):
+            self._store.check()  # again, since another command may have written here before the lock was taken
+            yield from self._events()
+
+    def _events(self) -> Iterator[Event]:
         with contextlib.ExitStack() as stack:
             stack.callback(self.cancel)  # so that no thread outlives a consumer that gave up
             client = stack.enter_context(executors.connected(self._scheduler)) if self._scheduler else None
@@ -115,17 +124,19 @@ class Runner:
             try:
                 message = inbox.get(timeout=_POLL_SECONDS)
             except queue.Empty:
+                yield from map(events.Notice, workers.check())
                 continue
             if isinstance(message, Event):
                 yield message
             else:
                 running -= 1
-                yield from self._ended(twins[message[0]], message[1])
+                yield from self._ended(twins[message[0]], message[1], workers)
 
-    def _ended(self, same: list[Trial], future: Future[Ending]) -> Iterator[Event]:
+    def _ended(self, same: list[Trial], future: Future[Ending], workers: Workers) -> Iterator[Event]:
         try:
             ending = future.result()
         except Exception as error:  # the cluster lost the trial
+            yield from map(events.Notice, workers.check())  # a lost scheduler is not the trial's fault
             ending = explained(error)
         if isinstance(ending, Outcome):
             self._store.put(same[0].key, ending)

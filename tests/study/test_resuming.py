@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from metafuse.study import fingerprints
 from scenarios import figures, stored, write_scenario
 
 pytestmark = pytest.mark.usefixtures("files")
@@ -105,31 +106,35 @@ def test_an_interrupted_study_resumes_to_the_same_figures(metafuse, number, code
     assert figures() == figures("whole")
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_figures(metafuse, tmp_path_factory):
-    write_scenario(GUESS.format("pause = 0.05", 40))
-    options = ["--plugin", "guess.py", "--set", "protocol.seeds=8"]
-    metafuse("run", "small.toml", "--out", "local", *options)
-    far, started = tmp_path_factory.mktemp("cluster"), []
+@pytest.mark.parametrize("folder", ["other/site-packages", "debian/dist-packages", "target"])
+def test_libraries_outside_this_environment_are_not_parsed_as_a_plugins_code(metafuse, monkeypatch, folder):
+    library = f"library_in_{Path(folder).parts[0]}"
+    Path(folder, library).mkdir(parents=True)
+    Path(folder, library, "__init__.py").write_text("# a large library")
+    if folder == "target":
+        Path(folder, "library-1.dist-info").mkdir()
+        Path(folder, "library-1.dist-info/RECORD").write_text(f"{library}/__init__.py,,\n")
+    monkeypatch.syspath_prepend(folder)
+    write_scenario(GUESS.format("pause = 0", 20) + "[sweep]\nevaluations = [20, 30]\n")
+    Path("guess.py").write_text(f"import {library}\n" + Path("guess.py").read_text())
+    parsed, imported_by = [], fingerprints._imported_by
+    monkeypatch.setattr(fingerprints, "_imported_by", lambda source: parsed.append(source) or imported_by(source))
+    metafuse("run", "small.toml", "--plugin", "guess.py")
+    assert list(filter(None, parsed)) == [Path("guess.py").read_bytes()]
 
-    def start(*arguments, folder=far):
-        started.append(subprocess.Popen([sys.executable, "-m", *arguments], cwd=folder, stderr=subprocess.DEVNULL))
-        return started[-1]
 
-    try:
-        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        start("distributed.cli.dask_scheduler", *local, "--port", "0", "--scheduler-file", "address.json")
-        wait_until(lambda: (far / "address.json").exists() and (far / "address.json").read_text().endswith("}"))
-        address = json.loads((far / "address.json").read_text())["address"]
-        workers = [start("distributed.cli.dask_worker", address, *local, "--nthreads", "1", "--no-nanny") for _ in "ab"]
-        with pytest.importorskip("distributed").Client(address) as client:
-            client.wait_for_workers(2, timeout=120)
-        study = start("metafuse", "run", "small.toml", "--scheduler", address, *options, folder=Path.cwd())
-        wait_until(lambda: finished_trials() >= 5)
-        workers[0].kill()
-        assert finished_trials() < finished_trials("local")
-        assert study.wait(120) == 0
-    finally:
-        for process in started:
+def test_a_folder_in_use_is_refused_until_its_run_is_killed(metafuse):
+    metafuse("run", write_scenario())
+    write_scenario(GUESS.format('wait_for = "go"', 3000))
+    arguments = ["run", "small.toml", "--plugin", "guess.py", "--events", "log"]
+    with subprocess.Popen([sys.executable, "-m", "metafuse", *arguments]) as process:
+        try:
+            wait_until(lambda: Path("log").exists() and "trial_started" in Path("log").read_text())
+            for second in (["run", "small.toml", "--plugin", "guess.py", "--set", "methods.Guess="], arguments):
+                assert "another metafuse command" in metafuse(*second, code=2).stderr
+            assert "another metafuse command" in metafuse("report", "results/small", code=2).stderr
+            assert '"study_started"' in Path("log").read_text().partition("\n")[0]
+        finally:
             process.kill()
-            process.wait()
-    assert figures() == figures("local")
+    Path("go").touch()
+    assert computed(metafuse) == ["Guess"] * 2

@@ -22,7 +22,7 @@ def junit(results: Results) -> str:
         case = ElementTree.SubElement(
             suite, "testcase", classname=printable(results.scenario_name), name=printable(name)
         )
-        if fault:
-            ElementTree.SubElement(case, fault, message=printable(detail))
+        if fault:  # some CI systems show only the message, and others only the text
+            ElementTree.SubElement(case, fault, message=printable(detail)).text = printable(detail)
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
