@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv/ready
 	$(BIN)/metafuse run demo
 
 test: .venv/ready
 	$(BIN)/python -m pytest -q -n auto
+
+# The tests again, with every direct dependency at the lowest version that pyproject.toml allows.
+test-lowest: .venv/ready
+	$(PYTHON) -m venv --clear .venv/lowest
+	$(BIN)/python -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+		print(*p['dependencies'], *p['optional-dependencies']['cluster'], sep='\n')" | sed 's/>=/==/' > .venv/lowest/pins
+	.venv/lowest/bin/pip install --quiet --requirement .venv/lowest/pins --editable ".[dev]"
+	.venv/lowest/bin/python -m pytest -q -n auto
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -1,9 +1,10 @@
 """What metafuse raises and warns of, and the wording that its messages share."""
 
+import contextlib
 import difflib
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -60,6 +61,19 @@ def quoted(value: object) -> str:
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot drive a terminal or break XML."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+@contextlib.contextmanager
+def blaming(failure: str) -> Iterator[None]:
+    """Turn whatever a plugin raises, `sys.exit` included, into an error that starts with `failure`."""
+    try:
+        yield
+    except Cancelled:
+        raise
+    except InputError as error:
+        raise InputError(f"{failure}: {error}") from error
+    except (Exception, SystemExit) as error:
+        raise PluginError(f"{failure}: {explained(error)}") from error
 
 
 def explained(error: BaseException) -> str:

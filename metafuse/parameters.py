@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 import attrs
 
 from metafuse.calls import as_typed
-from metafuse.errors import InputError, quoted, unknown
+from metafuse.errors import InputError, PluginError, explained, quoted, unknown
 
 T = TypeVar("T")
 
@@ -127,7 +127,13 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
     for each in known.values():
         if each.default is REQUIRED and each.name not in values:
             raise ParameterError(each.name, f"is missing; give {each.accepted}")
-    return cls(**{key: known[key].check(value) for key, value in values.items()})
+    checked = {key: known[key].check(value) for key, value in values.items()}
+    try:
+        return cls(**checked)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise PluginError(f"{cls.__name__} could not be created: {explained(error)}") from error
 
 
 def values_of(instance: object) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import attrs
 import pluggy
 
 from metafuse.calls import parse_call
-from metafuse.discovery import LooseFile, Plugin, installed_plugins
+from metafuse.discovery import SHIPPED, LooseFile, Plugin, installed_plugins
 from metafuse.errors import InputError, explained, quoted, unknown
 from metafuse.hooks import Hooks
 from metafuse.parameters import Parameter, build, parameters, values_of
@@ -117,7 +117,12 @@ class Registry:
             for component in components.values():
                 if component.cls is type(instance):
                     return component.name
-        return type(instance).__name__
+        # Under a shipped component's name, an unregistered class would be stored as that component.
+        cls, everything = type(instance), (each for group in self.components.values() for each in group.values())
+        taken = any(
+            each.plugin.origin == SHIPPED and _folded(each.name) == _folded(cls.__name__) for each in everything
+        )
+        return f"{cls.__module__}.{cls.__name__}" if taken else cls.__name__
 
     def spec_of(self, instance: object) -> dict[str, Any]:
         """The inverse of `create`. Defaults are spelled out, so that a stored spec outlives them."""

@@ -1,13 +1,13 @@
 """How many threads to use."""
 
-import os
-
 from metafuse.parameters import check_whole
 
 
 def thread_count(jobs: int | None) -> int:
-    """`jobs`, or by default every core that this process may use."""
+    """`jobs`, or by default every core that this process may use, within a container's CPU quota."""
     if jobs is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        import polars
+
+        return polars.thread_pool_size()
     check_whole("jobs", jobs, 1)
     return jobs

@@ -42,7 +42,7 @@ def test_trec_evals_own_outputs(real_data, metafuse, output, qrels, run, options
     measures = ["-m", "all_trec"] if ".a" in output else []
     ours = metafuse("eval", folder / qrels, folder / run, "--trec", *measures, *options).stdout.splitlines()
     assert len(ours) >= 30
-    assert {line for line in ours if not line.startswith("runid")} <= set((folder / output).read_text().splitlines())
+    assert set(ours) <= set((folder / output).read_text().splitlines())
 
 
 @pytest.mark.parametrize("name", ["robust04", "robust03", "dl-hard-doc", "acordar2", "medical2011"])
@@ -67,6 +67,18 @@ def test_each_topic_agrees_with_ir_measures_once_scores_are_32_bit(real_data, na
 def test_faulty_official_runs_are_refused_for_the_true_cause(real_data, path, cause):
     with pytest.raises(mf.InputError, match=cause):
         mf.read_run(real_data / path)
+
+
+@pytest.mark.parametrize("name", ["robust04", "robust04-later", "robust03", "acordar2", "dl-hybrid", "cranfield"])
+def test_no_real_run_is_doubted_but_the_one_of_another_collection(real_data, name):
+    qrels = real_data / name.removesuffix("-later") / "qrels.txt.gz"
+    runs = mf.read_runs(real_data / name / "runs", on_bad_line="skip")
+    sound = [run for run in runs if "entityretrieval" not in run.name]
+    mf.compare(qrels, runs, "AP")
+    assert len(mf.train(qrels, sound, fusion="combsum").runs) == len(sound)
+    if len(sound) < len(runs):
+        with pytest.raises(mf.InputError, match=r"entityretrieval.* never list the same document"):
+            mf.fuse(runs)
 
 
 def test_the_kernel_agrees_with_the_reported_figure_despite_near_twins(real_data):

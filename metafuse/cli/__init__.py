@@ -1,9 +1,11 @@
 """The command line. Commands parse, call and draw; each imports what it needs only when it runs."""
 
+import codecs
 import gc
 import io
 import os
 import sys
+from typing import Any
 
 import click
 
@@ -12,11 +14,13 @@ from metafuse.cli.evaluate import evaluate
 from metafuse.cli.explain import explain
 from metafuse.cli.fair import fair
 from metafuse.cli.fuse import fuse
-from metafuse.cli.outcomes import Commands
+from metafuse.cli.outcomes import Commands, say
 from metafuse.cli.plugins import plugins
 from metafuse.cli.study import init, report, run
 from metafuse.cli.train import train
 from metafuse.cli.tui import has_terminal, tui
+
+_PLAIN_MARKS = {"▲": "^", "▼": "v", "†": "!", "█": "#", "…": "..."}
 
 
 @click.group(
@@ -38,6 +42,12 @@ def cli(context: click.Context) -> None:
         click.echo(context.get_help())
 
 
+def _in_plain_letters(error: Any) -> tuple[str, int]:
+    """Stand-ins for the characters that the output's encoding lacks."""
+    lacking = error.object[error.start : error.end]
+    return "".join(_PLAIN_MARKS.get(each) or ascii(each)[1:-1] for each in lacking), error.end
+
+
 def main() -> None:
     # The work is spread over threads of our own, with which BLAS's would only compete.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -45,9 +55,13 @@ def main() -> None:
     # Importing numba and SciPy makes many objects and little garbage, so the usual collections only cost time.
     gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter must not end the command
-        sys.stdout.reconfigure(errors="backslashreplace")
+        codecs.register_error("metafuse", _in_plain_letters)
+        sys.stdout.reconfigure(errors="metafuse")
     try:
         cli(prog_name="metafuse")
+    except OSError as error:  # files have their own messages, so this is nearly always standard output
+        say("error", f"{error.filename or 'standard output'}: {error.strerror or error}")
+        os._exit(Commands.BAD_INPUT)  # an ordinary exit would try to write the rest again
     except SystemExit as stop:
         if stop.code == Commands.INTERRUPTED:  # without waiting for threads that may be deep in a plugin
             sys.stdout.flush()

@@ -19,7 +19,8 @@ _UNLIMITED = 10_000
 
 
 def print_json(content: Any) -> None:
-    click.echo(json.dumps(content, indent=2))
+    """JSON has no infinity or NaN, so they are printed as null."""
+    click.echo(json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None), indent=2))
 
 
 def print_text(text: str, style: str = "") -> None:

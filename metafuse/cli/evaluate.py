@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from metafuse.cli import options
+from metafuse.cli.outcomes import say
 from metafuse.defaults import DEFAULT_MEASURES
 
 
@@ -40,11 +41,11 @@ from metafuse.defaults import DEFAULT_MEASURES
     is_flag=True,
     help="Average over the topics that every run answers, not all judged ones.",
 )
+@click.option("-c", "complete", is_flag=True, help="Average over all judged topics, as trec_eval -c does.  [default]")
 @click.option("--baseline", metavar="NAME", help="The run that the others are tested against.  [default: the first]")
 @click.option("--trec", is_flag=True, help="Print trec_eval's three columns, by default with its measures.")
 @options.as_json
-@options.on_bad_line
-@options.distances
+@options.reading
 @options.jobs
 @options.plugin
 def evaluate(qrels: str, runs: tuple[str, ...], measures: tuple[str, ...], **given: Any) -> None:
@@ -53,25 +54,31 @@ def evaluate(qrels: str, runs: tuple[str, ...], measures: tuple[str, ...], **giv
     A RUN is a file, a folder of runs, NAME=PATH, or - for standard input.
     """
     from metafuse.cli import evaluation_output as output
+    from metafuse.data.options import Reading
     from metafuse.data.reading import read_inputs
     from metafuse.measures.comparison import Comparison
     from metafuse.measures.evaluation import evaluate_runs
-    from metafuse.measures.spelling import as_trec_eval_reads, parse_measures, trec_eval_name
+    from metafuse.measures.spelling import NOT_IN_ALL_TREC, as_trec_eval_reads, parse_measures, trec_eval_name
 
     if given["trec"] and given["as_json"]:
         raise click.UsageError("give --trec or --json, not both")
+    if given["complete"] and given["shared_topics"]:
+        raise click.UsageError("give -c or --shared-topics, not both")
     registry = options.registry_for(given["plugins"])
     defaults = {key: given[key] for key in ("rel", "judged_only") if given[key] is not None and given[key] is not False}
-    heading = {"runid", "num_q"} if not measures or {"official", "all_trec"} & set(measures) else set(measures)
-    spellings = as_trec_eval_reads(measures) or ["official"] if given["trec"] else measures or DEFAULT_MEASURES
-    parsed = parse_measures(spellings, registry, defaults)
-    inputs = read_inputs(qrels, runs, given["on_bad_line"], given["distances"], given["jobs"])
-    evaluations = evaluate_runs(*inputs, parsed, shared_topics=given["shared_topics"], depth=given["depth"])
+    asked = {each.lower() for each in measures or ["official"]}
+    heading = [key for key in ("runid", "num_q") if asked & {key, "official", "all_trec"}]
+    spellings = as_trec_eval_reads(measures or ["official"]) if given["trec"] else measures or DEFAULT_MEASURES
+    parsed = parse_measures(spellings or ["NumRet"], registry, defaults)
+    judged, loaded = read_inputs(qrels, runs, Reading.of(options.reading_in(given)), given["jobs"])
+    evaluations = evaluate_runs(judged, loaded, parsed, shared_topics=given["shared_topics"], depth=given["depth"])
     if given["trec"]:
-        names = {name: trec_eval_name(measure, registry, defaults) for name, measure in parsed.items()}
-        output.print_trec(
-            evaluations, names, per_topic=given["per_topic"], with_heading=bool(heading & {"runid", "num_q"})
-        )
+        if "all_trec" in asked:
+            say("warning", f"all_trec leaves out the measures that metafuse lacks: {NOT_IN_ALL_TREC}")
+        names = {name: trec_eval_name(measure, registry, defaults) for name, measure in parsed.items() if spellings}
+        for run in loaded:
+            lines = heading if len(loaded) == 1 else ["runid", "num_q"]
+            output.print_trec(run.tag or run.name, evaluations[run.name], names, lines, per_topic=given["per_topic"])
     else:
         show = output.print_as_json if given["as_json"] else output.print_tables
         show(evaluations, Comparison.of(evaluations, given["baseline"]), per_topic=given["per_topic"])

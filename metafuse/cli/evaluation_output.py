@@ -26,18 +26,16 @@ def print_as_json(evaluations: Mapping[str, Evaluation], comparison: Comparison,
 
 
 def print_trec(
-    evaluations: Mapping[str, Evaluation], names: Mapping[str, str], *, per_topic: bool, with_heading: bool
+    tag: str, evaluation: Evaluation, names: Mapping[str, str], heading: list[str], *, per_topic: bool
 ) -> None:
-    for run, evaluation in evaluations.items():
-        lines = []
-        for topic, values in evaluation.by_topic.items() if per_topic else ():
-            lines += [
-                (names[name], topic, _figure(name, value)) for name, value in values.items() if names[name] != "gm_map"
-            ]
-        if with_heading or len(evaluations) > 1:
-            lines += [("runid", "all", run), ("num_q", "all", str(len(evaluation.topics)))]
-        lines += [(names[name], "all", _figure(name, value)) for name, value in evaluation.means.items()]
-        click.echo("\n".join(f"{name:<22}\t{printable(topic)}\t{printable(value)}" for name, topic, value in lines))
+    """`names` gives trec_eval's name for each measure to print, and `heading` may hold `runid` and `num_q`."""
+    lines = []
+    for topic, values in evaluation.by_topic.items() if per_topic else ():
+        lines += [(theirs, topic, _figure(ours, values[ours])) for ours, theirs in names.items() if theirs != "gm_map"]
+    facts, means = {"runid": tag, "num_q": str(len(evaluation.topics))}, evaluation.means
+    lines += [(name, "all", facts[name]) for name in heading]
+    lines += [(theirs, "all", _figure(ours, means[ours])) for ours, theirs in names.items()]
+    click.echo("\n".join(f"{name:<22}\t{printable(topic)}\t{printable(value)}" for name, topic, value in lines))
 
 
 def print_tables(evaluations: Mapping[str, Evaluation], comparison: Comparison, *, per_topic: bool) -> None:

@@ -28,20 +28,20 @@ _TOPICS_SHOWN = 5
 )
 @options.as_json
 @options.jobs
-@options.on_bad_line
+@options.topic_groups
+@options.reading
 @options.plugin
 def explain(model: str, qrels: str, runs: tuple[str, ...], **given: Any) -> None:
     """Show what each run adds to a model, and on which topics it gains and loses."""
     import attrs
 
     from metafuse.cli.display import print_json
-    from metafuse.data.reading import name_runs, read_inputs
     from metafuse.fusion import explanation
     from metafuse.fusion.model import Model
 
     loaded = Model.load(model, options.registry_for(given["plugins"]))
-    inputs = read_inputs(qrels, loaded.pick(name_runs(runs)), given["on_bad_line"], loaded.distances, given["jobs"])
-    found = explanation.explain(loaded, *inputs, measure=given["measure"], folds=given["folds"], jobs=given["jobs"])
+    settings = {key: given[key] for key in ("measure", "folds", "topic_groups", "jobs")}
+    found = explanation.explain(loaded, qrels, runs, **settings, **options.reading_in(given))
     if given["as_json"]:
         print_json(attrs.asdict(found))
     else:

@@ -57,7 +57,7 @@ def fair() -> None:
 @click.option("--binary", is_flag=True, help="Count every positive grade as 1.")
 @click.option("--per-query", is_flag=True, help="Show every query's figures too.")
 @options.as_json
-@options.on_bad_line
+@options.reading
 def evaluate(run: str, as_json: bool, per_query: bool, **given: Any) -> None:
     """Measure the expected exposure of a run.
 
@@ -131,7 +131,7 @@ def _definition(grouped: bool, given: dict[str, Any]) -> str:
 @_stop
 @click.option("-o", "--output", required=True, metavar="RUN.jsonl", help="Where the run goes.")
 @options.seed
-@options.on_bad_line
+@options.reading
 @options.plugin
 def rank(output: str, plugins: tuple[str, ...], **given: Any) -> None:
     """Answer a sequence of queries so that exposure follows relevance."""

@@ -27,8 +27,7 @@ from metafuse.defaults import DEFAULT_DEPTH
     help=f"Documents kept for each topic.  [default: {DEFAULT_DEPTH}, or the model's]",
 )
 @click.option("--tag", default="metafuse", show_default=True, help="The run tag of a TREC file.")
-@options.on_bad_line
-@options.distances
+@options.reading
 @options.jobs
 @options.plugin
 def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | None, **given: Any) -> None:
@@ -37,7 +36,7 @@ def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | No
     A RUN is a file, a folder of runs, NAME=PATH, or - for standard input.
     """
     from metafuse.data.atomic import check_output
-    from metafuse.data.reading import name_runs, read_runs
+    from metafuse.data.naming import name_runs
     from metafuse.fusion import workflow
     from metafuse.fusion.model import Model
 
@@ -46,13 +45,10 @@ def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | No
     registry, named = options.registry_for(given["plugins"]), name_runs(runs)
     options.note_unused_normalizer(registry, fusion, given["normalizer"])
     check_output(output, [*named.values(), *given["plugins"], *filter(None, [model])])
-    reading = {"on_bad_line": given["on_bad_line"], "jobs": given["jobs"]}
+    settings: dict[str, Any] = {"name": given["tag"], "jobs": given["jobs"], **options.reading_in(given)}
     if model:
-        loaded = Model.load(model, registry)
-        members = read_runs(loaded.pick(named), distances=[*given["distances"], *loaded.distances], **reading)
-        fused = loaded.fuse(members, depth=given["depth"], name=given["tag"])
+        fused = Model.load(model, registry).fuse(named, depth=given["depth"], **settings)
     else:
-        members = read_runs(named, distances=given["distances"], **reading)
         depth = given["depth"] or DEFAULT_DEPTH
-        fused = workflow.fuse(members, fusion, given["normalizer"], depth=depth, name=given["tag"], registry=registry)
+        fused = workflow.fuse(named, fusion, given["normalizer"], depth=depth, registry=registry, **settings)
     fused.save(output)

@@ -20,6 +20,9 @@ class Commands(click.Group):
         except MetafuseError as error:
             say("error", error)
             context.exit(self.BAD_INPUT if isinstance(error, InputError) else self.FAILED)
+        except SystemExit as error:  # commands end through click, so only a plugin raises this
+            say("error", f"a plugin called sys.exit({error.code!r}) before the command had finished")
+            context.exit(self.FAILED)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             context.exit(self.INTERRUPTED)

@@ -53,11 +53,11 @@ from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_EVALUATIONS, DEFAULT_FOLDS
 @click.option(
     "--max-runs", type=click.IntRange(1), metavar="K", help="Use only K of the runs, chosen on the training topics."
 )
+@options.topic_groups
 @options.seed
 @options.jobs
 @options.as_json
-@options.on_bad_line
-@options.distances
+@options.reading
 @options.plugin
 def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, ...], **given: Any) -> None:
     """Learn how to fuse runs: report a cross-validated figure, then fit a model on all topics.
@@ -67,7 +67,8 @@ def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, .
     from metafuse.cli.display import print_json, progress_bar
     from metafuse.cli.training_output import print_outcome
     from metafuse.data.atomic import check_output
-    from metafuse.data.reading import name_runs, read_inputs
+    from metafuse.data.naming import name_runs
+    from metafuse.data.options import Reading
     from metafuse.fusion.method import Method
     from metafuse.fusion.workflow import judged_pool, validate_and_fit
     from metafuse.measures.spelling import parse_measures
@@ -80,8 +81,10 @@ def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, .
     }
     method = Method.of(registry, measure=next(iter(parsed.values())), **settings)
     options.note_unused_normalizer(registry, given["fusion"], given["normalizer"])
-    check_output(output, [qrels, *name_runs(runs).values(), *given["plugins"]])
-    pool = judged_pool(*read_inputs(qrels, runs, given["on_bad_line"], given["distances"], given["jobs"]))
+    named = name_runs(runs, qrels)
+    check_output(output, [qrels, *named.values(), *given["plugins"], *filter(None, [given["topic_groups"]])])
+    reading = Reading.of(options.reading_in(given))
+    pool = judged_pool(qrels, named, method, reading, given["topic_groups"], given["jobs"])
     with progress_bar("Training") as progress:
         outcome = validate_and_fit(pool, method, parsed, given["folds"], given["seed"], given["jobs"], progress)
     outcome.model.save(output)

@@ -1,6 +1,7 @@
 """Writing a file so that it is either whole or as it was."""
 
 import contextlib
+import errno
 import os
 import secrets
 import shutil
@@ -49,11 +50,18 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
             raise InputError(f"{path}: cannot write: it is a folder")
         if target.is_file() and any(_is_same_file(target, each) for each in inputs):
             raise InputError(f"{path}: is also an input, which writing to it would destroy; choose another name")
+        _check_writable(target)
         folder = next(each for each in target.absolute().parents if each.exists())
         if not _is_stream(target) and not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise InputError(f"{path}: cannot write: {folder} is not a writable folder")
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror}") from None
+
+
+def _check_writable(target: Path) -> None:
+    """Replacing a file needs no right to write to it, so its protection has to be honoured here."""
+    if target.is_file() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(errno.EACCES, "the file is read-only")
 
 
 def _is_same_file(target: Path, source: PathLike) -> bool:
@@ -75,6 +83,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
         return
     target = path.resolve()
+    _check_writable(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".metafuse-{secrets.token_hex(6)}.tmp")
     try:

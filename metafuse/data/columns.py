@@ -1,11 +1,14 @@
-"""The usual names of the columns of a run or of qrels."""
+"""Which columns of a table hold the topic, the document, and the score, rank or label."""
 
 import re
 from collections.abc import Iterable
 
 import attrs
 
-from metafuse.data.entries import SWAPPED, Role
+from metafuse.data.entries import NO_RANKS, RIVAL, SWAPPED
+from metafuse.data.faults import Faults, Role
+from metafuse.data.options import COLUMN_ROLES, Reading
+from metafuse.data.order import OTHER_INTERFACES
 from metafuse.errors import InputError, quoted, some
 
 # In order of preference: PyTerrier frames hold `qid` beside `query`, and `docno` beside an internal `docid`.
@@ -15,7 +18,15 @@ _SCORE = "score sim similarity rsv relevancescore retrievalscore probability est
 LABEL_NAMES = "relevance label rel grade judgment judgement relevancelabel relevancegrade qrel relevant rating"
 _DISTANCE = "distance dist"
 _RANK = "rank position ranking pos"
-_KNOWN = set(" ".join([TOPIC_NAMES, DOCUMENT_NAMES, _SCORE, _DISTANCE, LABEL_NAMES, _RANK]).split())
+_USUAL = dict(zip(COLUMN_ROLES, [TOPIC_NAMES, DOCUMENT_NAMES, _SCORE, _RANK, LABEL_NAMES], strict=True))
+_KNOWN = set(" ".join([*_USUAL.values(), _DISTANCE]).split())
+_LIKE_A_SCORE = re.compile(rf".*(score|similarity|logit|rerank(?!ed)|cosine).*|{_SCORE.replace(' ', '|')}")
+_EXAMPLES = {
+    "topic": "qid, query_id, topic",
+    "document": "docno, doc_id, corpus-id",
+    "label": "relevance, label, rel",
+    "score": "score, or else rank",
+}
 
 
 @attrs.frozen
@@ -27,44 +38,84 @@ class Columns:
     value: int
     role: Role
     rank: int | None
+    rivals: dict[str, int]
+    """The other columns that could be the score, under their names in the entries."""
 
 
-def is_header(cells: Iterable[object]) -> bool:
+def is_header(cells: Iterable[object], reading: Reading) -> bool:
     """Whether both ids are named, or one of them and some other known column."""
-    names = _plain(cells)
-    ids = sum(_find(names, known) is not None for known in (TOPIC_NAMES, DOCUMENT_NAMES))
-    return ids == 2 or (ids == 1 and len(names) > 2 and len(_KNOWN.intersection(names)) > 1)
+    written = [str(name) for name in cells]
+    names, chosen = _plain(written), _chosen(written, reading)
+    ids = sum(role in chosen or _find(names, _USUAL[role]) is not None for role in ("topic", "document"))
+    return ids == 2 or (ids == 1 and len(names) > 2 and len(_KNOWN.intersection(names)) + len(chosen) > 1)
 
 
-def find_columns(header: Iterable[object], *, qrels: bool, distances: bool) -> Columns:
-    written = [str(name) for name in header]
-    names = _plain(written)
-    topic, document, score, label, rank = (
-        _find(names, known) for known in (TOPIC_NAMES, DOCUMENT_NAMES, _SCORE, LABEL_NAMES, _RANK)
+def find_columns(header: Iterable[object], faults: Faults, *, qrels: bool) -> Columns:
+    written, reading = [str(name) for name in header], faults.reading
+    chosen = _chosen(written, reading)
+    faults.named_columns = tuple(
+        name for role in chosen for name in reading.column_names(role) if _place(written, name) is not None
     )
-    if score is None and not qrels and (distances or rank is None):
-        score = _find(names, _DISTANCE)
-        if score is not None and not distances:
-            raise InputError("it holds distances; say so with --distances NAME (distances in a scenario or in Python)")
-    role: Role = "label" if qrels else "score" if score is not None else "rank"
-    # BEIR calls its labels `score`; beside a rank column, though, a score is a run's.
-    stand_in = score if rank is None else None
-    value = {"label": stand_in if label is None else label, "score": score, "rank": rank}[role]
+    # A column that the user gave one role cannot take another by its name.
+    names = ["" if index in chosen.values() else name for index, name in enumerate(_plain(written))]
+    found = {role: chosen.get(role, _find(names, usual)) for role, usual in _USUAL.items()}
+    role, value = _label_column(found) if qrels else _run_column(found, names, chosen, reading)
+    topic, document = found["topic"], found["document"]
     if topic is None or document is None or value is None:
-        wanted = "label (relevance, label, rel)" if qrels else "score (score, or else rank)"
-        missing = "topic (qid, query_id, topic)" if topic is None else wanted
-        missing = "document (docno, doc_id, corpus-id)" if topic is not None and document is None else missing
-        swapped = f". {SWAPPED}" if missing == wanted and (score if qrels else label) is not None else ""
-        raise InputError(f"no column for the {missing} among {some(map(quoted, written), 12)}{swapped}")
+        missing = "topic" if topic is None else "document" if document is None else "label" if qrels else "score"
+        swapped = missing in ("label", "score") and found["score" if qrels else "label"] is not None
+        raise InputError(
+            f"no column for the {missing} ({_EXAMPLES[missing]}) among {some(map(quoted, written), 12)}; "
+            f"name it with --column {missing}=NAME{f'. {SWAPPED}' if swapped else ''}"
+        )
+    settled = qrels or reading.as_is or reading.by_rank or reading.distances or "score" in chosen
+    rivals = [index for index, name in enumerate(names) if index != value and _LIKE_A_SCORE.fullmatch(name)]
     for index in (topic, document, value):
-        if names.count(names[index]) > 1:
+        if (written.count(written[index]) if index == value and not qrels else names.count(names[index] or "?")) > 1:
             raise InputError(f"more than one column is called {quoted(written[index])}")
-    return Columns(topic, document, value, role, rank if role == "score" else None)
+    faults.value_column = written[value]
+    rank = found["rank"] if role == "score" else None
+    return Columns(topic, document, value, role, rank, {} if settled else {RIVAL + written[i]: i for i in rivals})
 
 
 def find_column(header: Iterable[object], known: str) -> int | None:
     """The place of the first of the `known` names, which are in lower case with spaces between."""
     return _find(_plain(header), known)
+
+
+def _label_column(found: dict[str, int | None]) -> tuple[Role, int | None]:
+    # BEIR calls its labels `score`. Beside a rank column, though, a score is a run's.
+    stand_in = found["score"] if found["rank"] is None else None
+    return "label", stand_in if found["label"] is None else found["label"]
+
+
+def _run_column(
+    found: dict[str, int | None], names: list[str], chosen: dict[str, int], reading: Reading
+) -> tuple[Role, int | None]:
+    score, rank, distance = found["score"], found["rank"], _find(names, _DISTANCE)
+    if reading.by_rank:
+        if rank is None:
+            raise InputError(NO_RANKS)
+        return "rank", rank
+    if distance is not None and "score" not in chosen:
+        if reading.distances or (reading.as_is and score is None and rank is None):
+            return "score", distance
+        if score is None and rank is None:
+            raise InputError(
+                "it has a column of distances. If a lower value is better, give --distances NAME; if a higher one is, "
+                f"give --column score={names[distance]}. {OTHER_INTERFACES}"
+            )
+    return ("rank", rank) if score is None else ("score", score)
+
+
+def _chosen(written: list[str], reading: Reading) -> dict[str, int]:
+    """The places of the columns that the user named, by role."""
+    places = ((role, _place(written, name)) for role in reading.column for name in reversed(reading.column_names(role)))
+    return {role: place for role, place in places if place is not None}
+
+
+def _place(written: list[str], name: str) -> int | None:
+    return written.index(name) if name in written else _find(_plain(written), _plain([name])[0])
 
 
 def _plain(header: Iterable[object]) -> list[str]:

@@ -17,6 +17,8 @@ from metafuse.errors import counted, quoted
 WHITE_SPACE = " "
 _LINES_SEARCHED = 30
 _SPARE_FIELDS = 3
+# A quoted cell may hold a whole document, which is longer than the csv module allows by default.
+csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+")
 # In a TSV file, a quotation mark that opens a cell and does not enclose it shows that quotes mean nothing there.
 _LITERAL_QUOTE = re.compile(rb'(?:^|\t)"(?!(?:[^"\n]|"")*+"(?:\t|$))', re.MULTILINE)

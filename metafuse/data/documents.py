@@ -39,9 +39,9 @@ def versioned(content: Any, format: str, version: int) -> dict[str, Any]:
     """The rest of a document, once it is known to be of this format and of a version that we can read."""
     if not isinstance(content, dict) or content.get("format") != format:
         raise InputError(f'this is not a {format} file: it lacks "format": "{format}"')
-    if content.get("version") != version:
+    if content.get("version") not in range(1, version + 1):
         raise InputError(
-            f"it has format version {quoted(content.get('version'))}, and this metafuse reads version {version}; "
+            f"it has format version {quoted(content.get('version'))}, and this metafuse reads up to {version}; "
             "upgrade metafuse"
         )
     return {key: value for key, value in content.items() if key not in ("format", "version")}

@@ -5,19 +5,20 @@ number, null if it is none; and `rank`, null where the format has none.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from metafuse.data.faults import Check, Faults
+from metafuse.data.faults import Check, Faults, Role
 from metafuse.errors import quoted
 
-Role: TypeAlias = Literal["score", "rank", "label"]
-"""What an entry's value is."""
-
+RIVAL = "rival "
+"""Starts the name of each further column that could be the score."""
 MAX_LABEL = 1_000_000
 SWAPPED = "Are the arguments swapped? The qrels come first, then the runs"
+
+NO_RANKS = "it has no rank column to be ordered by. If its scores are ranks, give --distances in place of --by-rank"
 
 _VALUE = pl.col("value")
 _FRACTIONAL = (_VALUE.floor() != _VALUE) | _VALUE.is_infinite()
@@ -45,11 +46,14 @@ def screened(rows: pl.DataFrame, role: Role, faults: Faults, checks: Sequence[Ch
     if role != "score" and rows.select(_FRACTIONAL.sum() * 2 > pl.len()).item():
         # Dropping these lines would leave a few that are read as something they are not.
         line, text = rows.filter(_FRACTIONAL).select("line", "text").row(0)
-        raise faults.refusal(line, f"the {role} {quoted(text)} is not a whole number, nor are most. {_HINTS[role]}")
+        hint = "" if faults.reading.by_rank else f". {_HINTS[role]}"
+        raise faults.refusal(line, f"the {role} {quoted(text)} is not a whole number, nor are most{hint}")
+    faults.role = role
     kept = faults.screen(rows, [*checks, *_common_checks(role)])
-    value = -_VALUE if role == "rank" or faults.distances else _VALUE
+    value = -_VALUE if role == "rank" or faults.reading.distances else _VALUE
     # -0.0 must tie with 0.0 in every sort and hash.
-    return kept.select("line", "topic", "document", "rank", value=pl.when(value == 0).then(0.0).otherwise(value))
+    value = pl.when(value == 0).then(0.0).otherwise(value)
+    return kept.select("line", "topic", "document", "rank", pl.selectors.starts_with(RIVAL), value=value)
 
 
 def gathered(parts: Iterable[pl.DataFrame], role: Role, faults: Faults) -> pl.DataFrame:

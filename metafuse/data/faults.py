@@ -7,9 +7,12 @@ from typing import Any, Literal, TypeAlias
 import attrs
 import polars as pl
 
-from metafuse.errors import InputError, counted, unknown
+from metafuse.data.options import Reading
+from metafuse.errors import InputError, counted
 
-OnBadLine: TypeAlias = Literal["error", "skip"]
+Role: TypeAlias = Literal["score", "rank", "label"]
+"""What an entry's value is."""
+
 
 SKIP_ADVICE = "To drop such lines, use --on-bad-line skip (on_bad_line in a scenario or in Python)."
 
@@ -26,15 +29,18 @@ class Check:
 class Faults:
     """Screens the rows of one input. Rows carry their place in it as the column `line`."""
 
-    def __init__(self, label: str, on_bad_line: OnBadLine = "error", distances: bool = False) -> None:
-        if on_bad_line not in ("error", "skip"):
-            raise InputError(unknown("on_bad_line value", str(on_bad_line), ["error", "skip"]))
-        self.label = label
-        self.distances = distances
+    def __init__(self, label: str, reading: Reading | None = None) -> None:
+        self.label, self.reading = label, reading or Reading()
+        self.role: Role = "score"
+        self.guessed = False
+        """Whether the role is assumed from the number of fields."""
+        self.value_column, self.tag = "", ""
+        self.named_columns: tuple[str, ...] = ()
+        """Those of the user's column names that this input has."""
         self.unit: str | None = "line"
         """What `line` counts; None where the input has no lines or rows, as in JSON."""
         self.remarks: list[str] = []
-        self._skipping = on_bad_line == "skip"
+        self._skipping = self.reading.on_bad_line == "skip"
         self._dropped: Counter[str] = Counter()
 
     def screen(self, rows: pl.DataFrame, checks: Sequence[Check]) -> pl.DataFrame:

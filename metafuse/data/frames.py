@@ -12,13 +12,19 @@ from metafuse.data.faults import Faults
 from metafuse.errors import InputError, quoted
 
 MAX_ROWS = 100_000_000
+# Real runs take several bytes a row. A file that takes far less would exhaust the memory before its rows were checked.
+ROWS_ALWAYS_ALLOWED, MAX_ROWS_A_BYTE = 10_000_000, 1
 
 
 def read_parquet(content: bytes, faults: Faults, *, qrels: bool) -> pl.DataFrame:
     try:
         table = pl.scan_parquet(io.BytesIO(content))
-        if table.select(pl.len()).collect().item() > MAX_ROWS:
+        size = table.select(pl.len()).collect().item()
+        if size > MAX_ROWS:
             raise faults.refusal(None, f"holds more than the limit of {MAX_ROWS:,} rows")
+        if size > max(ROWS_ALWAYS_ALLOWED, MAX_ROWS_A_BYTE * len(content)):
+            limit = f"beyond {ROWS_ALWAYS_ALLOWED:,} rows, the limit is {MAX_ROWS_A_BYTE} row for each byte"
+            raise faults.refusal(None, f"it holds {size:,} rows in {len(content):,} bytes, and {limit}")
         return read_frame(table, faults, qrels=qrels)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise faults.refusal(None, f"the Parquet file is corrupt or cut short ({error})") from None
@@ -28,7 +34,7 @@ def read_frame(frame: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
     faults.unit = "row"
     names = frame.collect_schema().names() if isinstance(frame, pl.LazyFrame) else list(frame.columns)
     try:
-        columns = find_columns(names, qrels=qrels, distances=faults.distances)
+        columns = find_columns(names, faults, qrels=qrels)
     except InputError as error:
         raise faults.refusal(None, str(error)) from None
     topic, document, value = (_column(frame, names[i]) for i in (columns.topic, columns.document, columns.value))
@@ -39,6 +45,12 @@ def read_frame(frame: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
     as_written = pl.col("text").cast(pl.String) if value.dtype in (pl.Categorical, pl.Enum) else pl.col("text")
     rows = rows.with_row_index("line", 1).with_columns(
         value=number(as_written), rank=number(pl.lit(rank if rank.dtype.is_numeric() else None))
+    )
+    rivals = {name: _column(frame, names[index]) for name, index in columns.rivals.items()}
+    rows = rows.with_columns(
+        each.cast(pl.Float64, strict=False).alias(name)
+        for name, each in rivals.items()
+        if each.dtype.is_numeric() or each.dtype == pl.String
     )
     return entries.gathered([entries.screened(rows, columns.role, faults)], columns.role, faults)
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from metafuse.arrays import Floats, Ints
 
+FLOAT_LIMIT = -3.4e38
+"""Libraries such as FAISS pad a short list with the lowest 32-bit float."""
 _NO_LABELS = np.empty(0)
 
 

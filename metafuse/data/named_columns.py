@@ -8,9 +8,10 @@ import polars as pl
 
 from metafuse.data.columns import find_column
 from metafuse.data.delimited import Header, find_header, read_cells, shape_checks
-from metafuse.data.faults import Check, Faults, OnBadLine
+from metafuse.data.faults import Check, Faults
 from metafuse.data.fields import field
 from metafuse.data.notation import read_numbers
+from metafuse.data.options import OnBadLine, Reading
 from metafuse.data.sources import Block, PathLike, Source
 from metafuse.errors import quoted, some
 
@@ -51,7 +52,7 @@ class NamedColumns:
 def read_columns(path: PathLike, required: Mapping[str, str], on_bad_line: OnBadLine) -> NamedColumns:
     """`required` gives each column's usual names, as `find_column` takes them."""
     with Source(path) as file:
-        faults, rest = Faults(file.label, on_bad_line), file.blocks()
+        faults, rest = Faults(file.label, Reading(on_bad_line=on_bad_line)), file.blocks()
         first = next(rest, Block(1, b""))
         header = find_header(
             first, lambda names: all(find_column(names, known) is not None for known in required.values())

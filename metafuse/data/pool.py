@@ -1,16 +1,22 @@
 """The pool: several runs aligned topic by topic, so that fusing them is arithmetic on arrays."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 import numpy as np
 import polars as pl
 
 from metafuse.arrays import Floats, Ints, bounds_of
+from metafuse.data.doubts import copies_the_judgments, describe_filler
 from metafuse.data.lists import Lists
+from metafuse.data.options import RUN_OPTIONS, Reading
+from metafuse.data.order import OTHER_INTERFACES
+from metafuse.data.splits import Split, count_groups, k_fold
 from metafuse.data.tables import Qrels, Run, Table
-from metafuse.errors import counted, quoted, some
+from metafuse.data.topic_groups import TopicGroups, group_topics
+from metafuse.errors import InputError, counted, quoted, some
 
 _NOWHERE = slice(0, 0)
 
@@ -22,8 +28,26 @@ class Pool:
     vocabulary: pl.Series
     """Every document id, in descending order."""
     judged: bool
-    distances: tuple[str, ...] = ()
-    """The runs whose scores were distances."""
+    reading: Reading = attrs.Factory(Reading)
+    """Names the runs that were read as distances, by rank or as they are."""
+    fillers: Mapping[str, str] = attrs.Factory(dict)
+    """For each run that is padded with a far-out score, why it cannot be normalised."""
+    groups: Mapping[str, str] = attrs.Factory(dict)
+    """The group of each topic that has variants."""
+
+    @classmethod
+    def checked(cls, runs: Sequence[Run], qrels: Qrels | None = None, topic_groups: TopicGroups = None) -> "Pool":
+        """Align runs that are to be fused, and refuse those that cannot be."""
+        for run in runs:
+            if qrels is not None and copies_the_judgments(run, qrels):
+                raise InputError(
+                    f"{run.label}: it holds the judgments of {qrels.label}, so fusing it would give the answers away. "
+                    f"Leave it out, or if it is a real run, give --as-is {shlex.quote(run.name)}. {OTHER_INTERFACES}"
+                )
+        pool = cls.align(runs, qrels)
+        _check_overlap(pool, runs)
+        fillers = {run.name: filler for run in runs if (filler := describe_filler(run))}
+        return attrs.evolve(pool, fillers=fillers, groups={} if qrels is None else group_topics(qrels, topic_groups))
 
     @classmethod
     def align(cls, runs: Sequence[Run], qrels: Qrels | None = None) -> "Pool":
@@ -49,12 +73,20 @@ class Pool:
                 Lists(topic, documents, [numbers[each] for each in listed], scores, labels[documents], judgments)
             )
             labels[judged] = np.nan
-        distances = tuple(run.name for run in runs if run.distances)
-        return cls(tuple(run.name for run in runs), lists, vocabulary, qrels is not None, distances)
+        reading = Reading.of({key: [run.name for run in runs if getattr(run, key)] for key in RUN_OPTIONS})
+        return cls(tuple(run.name for run in runs), lists, vocabulary, qrels is not None, reading)
 
     @property
     def topics(self) -> list[str]:
         return [each.topic for each in self.lists]
+
+    @property
+    def group_count(self) -> int:
+        """The number of topics, with the variants of one query counted once."""
+        return count_groups(self.topics, self.groups)
+
+    def k_fold(self, folds: int) -> list[Split]:
+        return k_fold(self.topics, folds, self.groups)
 
     def of_topics(self, topics: Iterable[str]) -> "Pool":
         wanted = set(topics)
@@ -69,7 +101,6 @@ class Pool:
             self,
             names=tuple(names),
             lists=[each.of_runs(runs) for each in self.lists],
-            distances=tuple(name for name in self.distances if name in names),
         )
 
     def silencing(self, name: str) -> "Pool":
@@ -101,6 +132,35 @@ class Pool:
             bounds_of([len(rows) for _, rows, _ in answered]),
             self.vocabulary.gather(np.concatenate([lists.documents[rows] for lists, rows, _ in answered])),
             np.concatenate([scores for _, _, scores in answered]),
+        )
+
+
+def _check_overlap(pool: Pool, runs: Sequence[Run]) -> None:
+    """Refuse runs that answer the same topics and never list the same document, since their ids must differ in form."""
+    linked, rivalry = np.eye(len(runs), dtype=bool), np.zeros((2, len(runs), len(runs)), int)
+    for lists in pool.lists:
+        listed = np.zeros((len(runs), len(lists)), np.float32)
+        for flags, rows in zip(listed, lists.rows, strict=True):
+            flags[rows] = 1
+        shared = listed @ listed.T
+        linked |= shared > 0
+        for _ in range(len(runs).bit_length()):
+            linked = linked @ linked
+        if linked.all():
+            return
+        shorter = np.minimum.outer(shared.diagonal(), shared.diagonal()).astype(int)
+        rivalry += [shorter > 0, shorter]
+    topics, hits = rivalry
+    vouched = linked @ np.array([run.as_is for run in runs])
+    # A few short lists can miss each other by chance.
+    apart = ~linked & ((topics > 1) & (hits >= 6) | (hits >= 20)) & ~vouched & ~vouched[:, None]
+    if apart.any():
+        first, second = sorted(np.argwhere(apart)[0], key=lambda run: (linked[run].sum(), run))
+        run, other = runs[first], runs[second]
+        raise InputError(
+            f"{run.label} and {other.label} never list the same document for a topic: one has ids such as "
+            f"{quoted(run.documents[0])}, the other such as {quoted(other.documents[0])}. Give them ids of one form. "
+            f"If they search different collections, give --as-is {shlex.quote(run.name)}. {OTHER_INTERFACES}"
         )
 
 

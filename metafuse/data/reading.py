@@ -1,200 +1,159 @@
-"""Reading runs and qrels from wherever they are. A file's format is told from its content."""
+"""Reading runs and qrels, and checking them against each other."""
 
-import itertools
-import os
-import re
-from collections.abc import Collection, Iterable, Mapping
+import shlex
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import attrs
-import polars as pl
 
-from metafuse.data.columns import is_header
-from metafuse.data.delimited import find_header
-from metafuse.data.faults import Faults, OnBadLine
-from metafuse.data.frames import read_frame, read_parquet
-from metafuse.data.nested import read_json, read_nested
-from metafuse.data.sources import STANDARD_INPUT, Block, PathLike, Source, plain_name
-from metafuse.data.spreadsheet import read_spreadsheet
-from metafuse.data.tables import Qrels, Run
-from metafuse.data.trec import read_trec
-from metafuse.errors import InputError, counted, quoted, unknown, warn
+from metafuse.data.doubts import check_order, copies_the_judgments
+from metafuse.data.formats import is_path, read_entries
+from metafuse.data.naming import Found, name_runs, passed_over
+from metafuse.data.options import COLUMN_ROLES, Reading, ReadingOptions
+from metafuse.data.order import Order
+from metafuse.data.sources import Source, plain_name
+from metafuse.data.tables import Qrels, Run, Table
+from metafuse.errors import InputError, quoted, warn
+from metafuse.parameters import ParameterError
 from metafuse.threads import thread_count
 
-_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*[\[{"\]])')
 
-
-def read_qrels(source: Any, *, on_bad_line: OnBadLine = "error") -> Qrels:
+def read_qrels(source: Any, **options: Unpack[ReadingOptions]) -> Qrels:
     """Qrels from a file, standard input (`"-"`), a nested dict, or a polars or pandas frame."""
-    if isinstance(source, Qrels):
-        return source
-    qrels = load_qrels(source, on_bad_line)
-    warn(qrels.notes)
+    qrels = load_qrels(source, Reading.of(options))
+    warn(() if qrels is source else qrels.notes)
     return qrels
 
 
-def read_run(source: Any, name: str | None = None, *, on_bad_line: OnBadLine = "error", distances: bool = False) -> Run:
-    """A run from any source that `read_qrels` takes. With `distances`, a lower score is the better one."""
-    run = load_run(source, name, on_bad_line, distances)
-    if not isinstance(source, Run):
-        warn(run.notes)
+def read_run(source: Any, name: str | None = None, **options: Unpack[ReadingOptions]) -> Run:
+    """A run from any source that `read_qrels` takes.
+
+    A run that seems to be upside down is refused when it is used and not here, since judgments may still confirm it.
+    """
+    [run] = read_runs({name or run_name(source): source}, jobs=1, **options)
     return run
 
 
-def read_runs(
-    sources: Any,
-    *,
-    on_bad_line: OnBadLine = "error",
-    distances: Collection[str] = (),
-    jobs: int | None = None,
-) -> list[Run]:
+def read_runs(sources: Any, *, jobs: int | None = None, **options: Unpack[ReadingOptions]) -> list[Run]:
     """Runs from a folder, a `{name: source}` dict, or a list of sources, folders and `"NAME=PATH"` strings."""
-    named = name_runs(sources)
-    runs = load_runs(named, on_bad_line, distances, jobs)
-    warn(note for run in runs if not isinstance(named[run.name], Run) for note in run.notes)
+    _, runs, notes = _load(None, name_runs(sources), Reading.of(options), jobs)
+    warn(notes)
     return runs
 
 
-def read_inputs(
-    qrels: Any, runs: Any, on_bad_line: OnBadLine, distances: Collection[str], jobs: int | None
-) -> tuple[Qrels, list[Run]]:
-    named = name_runs(runs)
-    if qrels == STANDARD_INPUT and STANDARD_INPUT in named.values():
-        raise InputError("standard input can be read only once")
-    return read_qrels(qrels, on_bad_line=on_bad_line), read_runs(
-        named, on_bad_line=on_bad_line, distances=distances, jobs=jobs
+def read_inputs(qrels: Any, runs: Any, reading: Reading, jobs: int | None = None) -> tuple[Qrels, list[Run]]:
+    """Read qrels and runs that are about to be used, and refuse a run whose order is in doubt."""
+    judged, loaded, notes = load_inputs(qrels, name_runs(runs, qrels), reading, jobs)
+    warn(notes)
+    return judged, loaded
+
+
+def read_unjudged(runs: Any, reading: Reading, jobs: int | None = None) -> list[Run]:
+    """As `read_inputs`, where there are no qrels."""
+    _, loaded, notes = _load(None, name_runs(runs), reading, jobs)
+    warn(notes)
+    check_order(loaded)
+    return loaded
+
+
+def load_unjudged(source: Any, reading: Reading, name: str = "") -> Run:
+    """One run that is about to be used without qrels. Its warnings are left in its `notes`."""
+    _, runs, _ = _load(None, {name or run_name(source): source}, reading, 1)
+    check_order(runs)
+    return runs[0]
+
+
+def load_inputs(
+    qrels: Any, named: Mapping[str, Any], reading: Reading, jobs: int | None
+) -> tuple[Qrels, list[Run], list[str]]:
+    """As `read_inputs`, but it returns the warnings, for callers that show them themselves."""
+    judged, runs, notes = _load(qrels, named, reading, jobs)
+    if judged is None:
+        raise InputError("no qrels were given")
+    copies = [run for run in runs if isinstance(named[run.name], Found) and copies_the_judgments(run, judged)]
+    if len(copies) < len(runs):
+        notes += [passed_over(Path(run.source).parent, [f"{Path(run.source).name} (qrels)"]) for run in copies]
+        runs = [run for run in runs if not any(run is copy for copy in copies)]
+    check_order(runs, judged)
+    return judged, runs, notes
+
+
+def run_name(source: Any) -> str:
+    return source.name if isinstance(source, Run) else plain_name(source) if is_path(source) else "run"
+
+
+def load_qrels(source: Any, reading: Reading) -> Qrels:
+    if isinstance(source, Qrels):
+        return source
+    _check_place(source)
+    rows, faults = read_entries(
+        source, "qrels", Reading(column=reading.column, on_bad_line=reading.on_bad_line), qrels=True
     )
+    name = plain_name(source) if is_path(source) else "qrels"
+    return Qrels.from_entries(name, rows, source=faults.label, notes=faults.notes, named_columns=faults.named_columns)
 
 
-def load_qrels(source: Any, on_bad_line: OnBadLine) -> Qrels:
-    """As `read_qrels`, for callers that show the notes themselves."""
-    rows, faults = _entries(source, "qrels", on_bad_line, qrels=True)
-    name = plain_name(source) if _is_path(source) else "qrels"
-    return Qrels.from_entries(name, rows, source=faults.label, notes=faults.notes)
-
-
-def load_run(source: Any, name: str | None, on_bad_line: OnBadLine, distances: bool) -> Run:
+def load_run(source: Any, name: str, reading: Reading) -> Run:
+    own = reading.for_run(name)
     if isinstance(source, Run):
-        run = source if name in (None, source.name) else attrs.evolve(source, name=str(name))
-        return run.as_distances() if distances else run
-    name = name or (plain_name(source) if _is_path(source) else "run")
-    rows, faults = _entries(source, name, on_bad_line, qrels=False, distances=distances)
-    _remark_on_rising_scores(rows, name, faults, distances)
+        return _read_again(source, name, own)
+    _check_place(source)
+    rows, faults = read_entries(source, name, own, qrels=False)
     return Run.from_entries(
-        name, rows, source=faults.label if _is_path(source) else "", notes=faults.notes, distances=distances
+        name,
+        rows,
+        source=faults.label if is_path(source) or isinstance(source, Source) else "",
+        notes=faults.notes,
+        named_columns=faults.named_columns,
+        tag=faults.tag,
+        order=Order.of(rows, "scores" if faults.role == "score" else "unnamed ranks" if faults.guessed else "ranks"),
+        distances=bool(own.distances),
+        by_rank=bool(own.by_rank),
+        as_is=bool(own.as_is),
     )
 
 
-def load_runs(
-    named: Mapping[str, Any], on_bad_line: OnBadLine, distances: Collection[str], jobs: int | None
-) -> list[Run]:
-    distances = [distances] if isinstance(distances, str) else distances
-    for name in distances:
-        if name not in named:
-            raise InputError(f"distances: {unknown('run', name, named)}")
-    with ThreadPoolExecutor(thread_count(jobs)) as threads:
-        return list(threads.map(lambda name: load_run(named[name], name, on_bad_line, name in distances), named))
-
-
-def name_runs(sources: Any) -> dict[str, Any]:
-    """Each run's source under its name, with folders opened; nothing is read yet."""
-    if isinstance(sources, Mapping):
-        pairs = [(str(name), source) for name, source in sources.items()]
+def _load(
+    qrels: Any, named: Mapping[str, Any], reading: Reading, jobs: int | None
+) -> tuple[Qrels | None, list[Run], list[str]]:
+    reading.check_names(named)
+    judged = None if qrels is None else load_qrels(qrels, reading)
+    if len(named) == 1:
+        runs = [load_run(source, name, reading) for name, source in named.items()]
     else:
-        alone = _is_path(sources) or isinstance(sources, Run) or hasattr(sources, "columns")
-        listed = [sources] if alone else sources
-        pairs = [pair for place, source in enumerate(listed, 1) for pair in _named(source, place)]
-    named: dict[str, Any] = {}
-    for name, source in pairs:
-        if name in named:
-            raise name_clash(name, named[name], source)
-        named[name] = source
-    if not named:
-        raise InputError("no runs were given")
-    if sum(isinstance(source, str) and source == STANDARD_INPUT for source in named.values()) > 1:
-        raise InputError("standard input can be read only once")
-    return named
+        with ThreadPoolExecutor(thread_count(jobs)) as threads:
+            runs = list(threads.map(lambda name: load_run(named[name], name, reading), named))
+    tables: list[Table] = [*runs] if judged is None else [judged, *runs]
+    _check_columns_were_found(reading, tables, with_qrels=judged is not None)
+    sources = [*named.values()] if judged is None else [qrels, *named.values()]
+    # A table that was read before has given its warnings then.
+    fresh = [table for table, source in zip(tables, sources, strict=True) if not isinstance(source, Table)]
+    return judged, runs, [note for table in fresh for note in table.notes]
 
 
-def name_clash(name: str, *sources: Any) -> InputError:
-    both = " and ".join(str(getattr(each, "label", each)) for each in sources)
-    return InputError(f"two runs have the name {quoted(name)}: {both}; name one with NAME=PATH")
-
-
-def is_nameless(source: Any) -> bool:
-    if isinstance(source, Run):
-        return source.name == "run" and not source.source
-    return not _is_path(source)
-
-
-def _is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
-def _named(source: Any, place: int) -> Iterable[tuple[str, Any]]:
-    if not _is_path(source):
-        return [(f"run{place}" if is_nameless(source) else source.name, source)]
-    if os.path.isdir(source):  # noqa: PTH112, as pathlib raises on a name that is too long
-        return [(plain_name(file), file) for file in files_in(source)]
-    if isinstance(source, str) and not os.path.lexists(source):
-        # Both sides may hold `=`, as in `k1=0.9=runs/k1=0.9.run`: the path is the longest tail that exists.
-        splits = [(source[: m.start()], source[m.end() :]) for m in re.finditer("=", source) if m.start()]
-        for name, path in splits:
-            if path == STANDARD_INPUT or os.path.lexists(path):
-                return [(name, path)]
-    return [(plain_name(source), source)]
-
-
-def files_in(folder: PathLike) -> list[Path]:
-    files = sorted(path for path in Path(folder).iterdir() if not path.is_dir() and not path.name.startswith("."))
-    if not files:
-        raise InputError(f"{folder}: this folder holds no files")
-    return files
-
-
-def _entries(
-    source: Any, name: str, on_bad_line: OnBadLine, *, qrels: bool, distances: bool = False
-) -> tuple[pl.DataFrame, Faults]:
-    if _is_path(source) or isinstance(source, Source):
-        with source if isinstance(source, Source) else Source(source) as file:
-            faults = Faults(file.label, on_bad_line, distances)
-            return _file_entries(file, faults, qrels), faults
-    faults = Faults(name, on_bad_line, distances)
-    if isinstance(source, pl.LazyFrame) or hasattr(source, "columns"):
-        return read_frame(source, faults, qrels=qrels), faults
-    if isinstance(source, Run | Qrels):
-        raise InputError(f"{source!r} is in the wrong place: the qrels come first, then the runs")
-    return read_nested(source, faults, qrels=qrels), faults
-
-
-def _file_entries(file: Source, faults: Faults, qrels: bool) -> pl.DataFrame:
-    if file.start.startswith(b"PAR1") and b"\0" in file.start:
-        return read_parquet(file.read(), faults, qrels=qrels)
-    if file.start.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ")) or file.start[257:262] == b"ustar":
-        raise faults.refusal(None, "this is a workbook or an archive of files; unpack it, or save it as CSV")
-    if _JSON.match(file.start):
-        return read_json(file.text(), faults, qrels=qrels)
-    rest = file.blocks()
-    first = next(rest, Block(1, b""))
-    blocks = itertools.chain([first], rest)
-    if header := find_header(first, is_header):
-        return read_spreadsheet(header, blocks, faults, qrels=qrels)
-    return read_trec(blocks, faults, qrels=qrels)
-
-
-def _remark_on_rising_scores(rows: pl.DataFrame, name: str, faults: Faults, distances: bool) -> None:
-    same_topic = pl.col("topic") == pl.col("topic").shift()
-    if rows.select(same_topic.sum() * 2 < pl.len()).item():  # the topics are interleaved
-        rows = rows.sort("topic", "rank")
-    slope = (pl.col("rank").diff() * pl.col("value").diff()).fill_nan(0)
-    rising, falling = rows.select(up=(same_topic & (slope > 0)).sum(), down=(same_topic & (slope < 0)).sum()).row(0)
-    if rising > 3 * falling:
-        count = f"{rising:,} of {counted(rising + falling, 'step')}"
-        faults.remarks.append(
-            f"it is declared to hold distances, but its scores fall with its ranks in {count}"
-            if distances
-            else f"its scores rise with its ranks in {count}, so it is read upside down. If they are "
-            f"distances, say so with --distances {quoted(name)} (distances in a scenario or in Python)"
+def _read_again(run: Run, name: str, reading: Reading) -> Run:
+    if reading.by_rank and run.order.values == "scores":
+        raise InputError(
+            f"{run.label}: it is to be ordered by rank, but was already read by its scores; "
+            f"read it with by_rank={shlex.quote(name)!r}"
         )
+    run = attrs.evolve(
+        run, name=name, as_is=run.as_is or bool(reading.as_is), by_rank=run.by_rank or bool(reading.by_rank)
+    )
+    return run.as_distances() if reading.distances else run
+
+
+def _check_place(source: Any) -> None:
+    if isinstance(source, Table):
+        raise InputError(f"{source!r} is in the wrong place: the qrels come first, then the runs")
+
+
+def _check_columns_were_found(reading: Reading, tables: Sequence[Table], *, with_qrels: bool) -> None:
+    """A misspelt column would otherwise do nothing, and the usual one would be read."""
+    found = {name for table in tables for name in table.named_columns}
+    for role in COLUMN_ROLES:
+        for name in reading.column_names(role):
+            if name not in found and (with_qrels or role != "label"):
+                raise ParameterError("column", f"no table has a column called {quoted(name)}")

@@ -23,6 +23,8 @@ MAX_SIZE = 4 << 30
 # Real runs shrink to a thirtieth at best. An archive far beyond that is refused long before MAX_SIZE.
 MAX_EXPANSION = 250
 ALWAYS_ALLOWED = 64 << 20
+# A pipe has no size to check beforehand, so it has to be stopped while what it gave still fits in memory.
+MAX_PIPED_SIZE, MAX_PIPED_LINES = 512 << 20, 10_000_000
 _BLOCK = 4 << 20
 
 
@@ -49,12 +51,13 @@ class Source:
         self.path = os.fspath(path)
         self.label = label or ("standard input" if self.path == STANDARD_INPUT else self.path)
         self._files = contextlib.ExitStack()
-        self._size = 0
+        self._size = self._lines = 0
 
     def __enter__(self) -> "Source":
         with self._explaining(), contextlib.ExitStack() as files:
             piped = self.path == STANDARD_INPUT
             stored = sys.stdin.buffer if piped else files.enter_context(Path(self.path).open("rb"))
+            self._is_pipe = not stored.seekable() or Path(self.path).is_char_device()
             if not piped and os.fstat(stored.fileno()).st_size > MAX_SIZE:
                 raise self._too_large()
             self._stored = _Counting(stored)
@@ -111,6 +114,12 @@ class Source:
 
     def _metered(self, part: bytes) -> bytes:
         self._size += len(part)
+        self._lines += part.count(b"\n") if self._is_pipe else 0
+        if self._is_pipe and (self._size > MAX_PIPED_SIZE or self._lines > MAX_PIPED_LINES):
+            raise InputError(
+                f"{self.label}: a pipe may give at most {MAX_PIPED_SIZE >> 20} MiB and {MAX_PIPED_LINES:,} lines; "
+                "save it as a file, and name that"
+            )
         if self._size > MAX_SIZE:
             raise self._too_large()
         if self._size > max(ALWAYS_ALLOWED, MAX_EXPANSION * self._stored.count):

@@ -1,9 +1,10 @@
 """Dividing topics into those to learn from and those held out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import attrs
 
+from metafuse.data.topic_groups import group_numbers
 from metafuse.errors import InputError, counted
 
 
@@ -13,15 +14,27 @@ class Split:
     test: tuple[str, ...]
 
 
-def k_fold(topics: Iterable[str], folds: int) -> list[Split]:
-    """Fold k holds out the topics at positions k, k + folds, ... when they are sorted as text."""
+def k_fold(topics: Iterable[str], folds: int, groups: Mapping[str, str] = {}) -> list[Split]:
+    """Sort the topics as text, and deal them to the folds in turn. A topic's variants go with it."""
     ordered = sorted(topics)
-    if not 2 <= folds <= len(ordered):
+    numbers, most = group_numbers(ordered, groups).tolist(), count_groups(ordered, groups)
+    if not 2 <= folds <= most:
+        what, advice = counted(len(ordered), "topic"), ""
+        if most < len(ordered):
+            what += f" in {counted(most, 'group')} of variants"
+            advice = ". If the topics are not variants of each other, give --topic-groups none"
         raise InputError(
-            f"cannot make {counted(folds, 'fold')} of {counted(len(ordered), 'topic')}; "
-            "give from 2 up to the number of topics, or 0 to hold nothing out"
+            f"cannot make {counted(folds, 'fold')} of {what}; "
+            f"give from 2 up to that number, or 0 to hold nothing out{advice}"
         )
-    return [_holding_out(ordered, ordered[fold::folds]) for fold in range(folds)]
+    return [
+        _holding_out(ordered, [topic for topic, number in zip(ordered, numbers, strict=True) if number % folds == fold])
+        for fold in range(folds)
+    ]
+
+
+def count_groups(topics: Iterable[str], groups: Mapping[str, str]) -> int:
+    return len({groups.get(topic, topic) for topic in topics})
 
 
 def odd_even(topics: Iterable[str]) -> list[Split]:

@@ -18,13 +18,15 @@ from metafuse.errors import InputError
 
 def read_spreadsheet(header: Header, blocks: Iterable[Block], faults: Faults, *, qrels: bool) -> pl.DataFrame:
     try:
-        columns = find_columns(header.names, qrels=qrels, distances=faults.distances)
+        columns = find_columns(header.names, faults, qrels=qrels)
     except InputError as error:
         raise faults.refusal(header.line, str(error)) from None
     places = tuple(map(TREC_RUN.names.index, ("topic", "document", "score")))
     if (
         header.separator == WHITE_SPACE
         and len(header.names) == len(TREC_RUN)
+        and not columns.rivals
+        and columns.role != "rank"
         and places == (columns.topic, columns.document, columns.value)
     ):
         return read_trec(below(header, blocks), faults, qrels=qrels)
@@ -34,6 +36,7 @@ def read_spreadsheet(header: Header, blocks: Iterable[Block], faults: Faults, *,
         "document": field(columns.document),
         "text": text,
         "rank": number(pl.lit(None) if columns.rank is None else field(columns.rank)),
+        **{name: number(field(index).str.replace(",", ".")) for name, index in columns.rivals.items()},
     }
     # `#1` may be a topic's id; `# 1` is a row that was commented out.
     comment = field(0).str.starts_with("# ") | (
@@ -54,8 +57,10 @@ def read_spreadsheet(header: Header, blocks: Iterable[Block], faults: Faults, *,
         checks.append(Check("too many fields", split_number, lambda _: "a decimal comma has cut its number in two"))
     parts = []
     for cells in read_cells(header, blocks, faults):
-        rows = cells.filter(~(comment | repeated_header).fill_null(False)).with_columns(**wanted)
-        parts.append(faults.screen(rows, checks).select("line", *wanted))
+        rows = cells.filter(~(comment | repeated_header).fill_null(False)).with_columns(
+            each.alias(name) for name, each in wanted.items()
+        )
+        parts.append(faults.screen(rows, checks).select(pl.selectors.by_name("line", *wanted)))
     rows = pl.concat(parts)
     rows = rows.with_columns(value=read_numbers(rows, header.separator, faults))
     return entries.gathered([entries.screened(rows, columns.role, faults)], columns.role, faults)

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import itertools
+import shlex
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
@@ -11,8 +12,10 @@ import numpy as np
 import polars as pl
 
 from metafuse.arrays import Floats, Ints, bounds_of
+from metafuse.data.order import OTHER_INTERFACES, Order
 from metafuse.data.sources import PathLike
 from metafuse.data.writing import Format, write_table
+from metafuse.errors import InputError
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
@@ -30,6 +33,8 @@ class Table:
     """The file that it came from, if any."""
     notes: tuple[str, ...] = ()
     """What reading it gave cause to warn of."""
+    named_columns: tuple[str, ...] = ()
+    """Those of the user's column names that its file has."""
 
     @classmethod
     def from_entries(cls, name: str, rows: pl.DataFrame, **details: Any) -> Self:
@@ -77,6 +82,11 @@ class Table:
         digest.update(self.values.tobytes())
         digest.update(self.documents.str.join("\n").item().encode())
         return digest.hexdigest()
+
+    @property
+    def pair_hashes(self) -> pl.Series:
+        """A hash of each row's topic and document, for statistics that a rare collision cannot harm."""
+        return pl.Series(self.topics, dtype=pl.String).hash(1).gather(self.topic_of_row) ^ self.documents.hash(2)
 
     def only(self, topics: Iterable[str]) -> Self:
         """The same, with no topic but these."""
@@ -126,12 +136,43 @@ class Run(Table):
     distances: bool = False
     """Whether the scores were distances, and have been negated."""
 
+    by_rank: bool = False
+    """Whether the user asked for it to be ordered by its ranks."""
+    as_is: bool = False
+    """Whether the user vouched for it, so that it is never refused as doubtful."""
+    order: Order = attrs.Factory(Order)
+    tag: str = ""
+    """The run tag, if it came from a TREC file."""
+
+    @property
+    def doubt(self) -> str | None:
+        """Why its file casts doubt on its order, and the option for each reading. It is None for most runs."""
+        if self.as_is:
+            return None
+        if self.order.only_ranks_differ:
+            name = shlex.quote(self.name)
+            return (
+                "all the documents of a topic have the same score, so their ids would decide the order. To follow "
+                f"the ranks, give --by-rank {name}; to keep the ties, give --as-is {name}. {OTHER_INTERFACES}"
+            )
+        reason = self.order.doubt()
+        return reason and f"it seems to be upside down: {reason}. {self.order.remedy(self.name, self.distances)}"
+
+    def save(self, path: PathLike, format: Format | None = None) -> None:
+        # The written ranks and row order would follow the scores, and so hide the doubt from every later reader.
+        if self.doubt:
+            raise InputError(f"{self.label}: {self.doubt}")
+        super().save(path, format)
+
     def as_distances(self) -> "Run":
         """The run in which a lower score was the better one."""
-        if self.distances:
-            return self
+        if self.distances or self.order.values != "scores":
+            return attrs.evolve(self, distances=True)
         rows = self.to_polars().select(topic="query_id", document="doc_id", value=0.0 - pl.col("score"))
-        return Run.from_entries(self.name, rows, source=self.source, notes=self.notes, distances=True)
+        turned = Run.from_entries(self.name, rows)
+        return attrs.evolve(
+            self, documents=turned.documents, values=turned.values, distances=True, order=self.order.negated()
+        )
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)

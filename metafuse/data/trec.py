@@ -7,8 +7,8 @@ import attrs
 import polars as pl
 
 from metafuse.data import entries
-from metafuse.data.entries import SWAPPED, Role, number
-from metafuse.data.faults import Check, Faults
+from metafuse.data.entries import SWAPPED, number
+from metafuse.data.faults import Check, Faults, Role
 from metafuse.data.fields import field, split_at_white_space
 from metafuse.data.sources import Block
 from metafuse.errors import counted, quoted
@@ -44,14 +44,16 @@ def read_trec(blocks: Iterable[Block], faults: Faults, *, qrels: bool) -> pl.Dat
         rows = split_at_white_space(block, _FIELDS_READ)
         if rows.height:
             layout = layout or _layout(rows.head(_SAMPLE_LINES), block, faults, qrels)
-            text = layout[layout.role]
-            rank = number(layout["rank" if layout.role == "score" else ""])
+            role = "rank" if faults.reading.by_rank else layout.role
+            text, rank = layout[role], number(layout["rank" if role == "score" else ""])
             rows = rows.with_columns(
                 topic=field(0), document=layout["document"], text=text, value=number(text), rank=rank
             )
-            parts.append(entries.screened(rows, layout.role, faults, _shape_checks(layout)))
-    found = entries.gathered(parts, (layout or (_TREC_QRELS if qrels else TREC_RUN)).role, faults)
-    if layout is _MS_MARCO_RUN:
+            parts.append(entries.screened(rows, role, faults, _shape_checks(layout)))
+            faults.tag = rows.tail(1).select(layout["tag"]).item() or ""
+    found = entries.gathered(parts, "label" if qrels else faults.role, faults)
+    if layout is _MS_MARCO_RUN and not faults.reading.by_rank:
+        faults.guessed = True
         _doubt_ranks(found, faults)
     elif layout is _SHORT_QRELS:
         _doubt_labels(found, faults)
@@ -101,8 +103,8 @@ def _shape_checks(layout: Layout) -> list[Check]:
         # A run's tag may hold spaces. An id may not: it shifts the rank into the place of the score.
         whole_rank = layout["rank"].cast(pl.Int64, strict=False).is_not_null()
         numeric_tag = number(layout["tag"]).is_finite().fill_null(False)
-        sound = whole_rank & pl.col("value").is_not_null() & ~numeric_tag
-        surplus = (surplus & ~sound) | (pl.col("rank").is_null() & numeric_tag)
+        sound = whole_rank & number(layout["score"]).is_not_null() & ~numeric_tag
+        surplus = (surplus & ~sound) | (number(layout["rank"]).is_null() & numeric_tag)
     return [
         entries.merge_conflict(field(0)),
         Check("truncated line", field(len(layout) - 1).is_null(), too_few),
@@ -112,9 +114,7 @@ def _shape_checks(layout: Layout) -> list[Check]:
 
 def _by_topic(rows: pl.DataFrame) -> pl.DataFrame:
     value = pl.col("value").abs()
-    return rows.group_by("topic").agg(
-        size=pl.len(), least=value.min(), most=value.max(), distinct=value.n_unique(), falling=(value.diff() < 0).all()
-    )
+    return rows.group_by("topic").agg(size=pl.len(), least=value.min(), most=value.max(), distinct=value.n_unique())
 
 
 def _doubt_ranks(rows: pl.DataFrame, faults: Faults) -> None:
@@ -126,8 +126,6 @@ def _doubt_ranks(rows: pl.DataFrame, faults: Faults) -> None:
         raise faults.refusal(
             None, f"its third column is read as ranks, but {where} they repeat or start above 1. {advice}. {SWAPPED}"
         )
-    if lists["falling"].all() and (lists["size"] > 2).any():
-        faults.remarks.append(f"its third column is read as ranks, but they count down in every topic. {advice}")
 
 
 def _doubt_labels(rows: pl.DataFrame, faults: Faults) -> None:

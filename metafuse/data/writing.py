@@ -1,10 +1,12 @@
 """Writing runs and qrels as TREC text, JSON or Parquet."""
 
+import io
 import json
 import re
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Literal, TypeAlias, get_args
 
+import numpy as np
 import polars as pl
 
 from metafuse.data.atomic import atomic_output
@@ -32,18 +34,21 @@ def write_table(table: "Table", path: PathLike, format: Format | None) -> None:
         _check_ids(table, path)
     with atomic_output(path) as file:
         if format == "json":
-            file.write(json.dumps(table.to_dict()).encode() + b"\n")
+            file.write(_as_json(table).encode() + b"\n")
         elif format == "parquet":
-            table.to_polars().write_parquet(_Plain(file))  # type: ignore[arg-type]
+            # By way of memory, because polars would bypass the compression and hide the cause of a failed write.
+            table.to_polars().write_parquet(content := io.BytesIO())
+            file.write(content.getbuffer())
         else:
             _write_trec(table, file)
 
 
-class _Plain:
-    """Hides a compressing file's descriptor, to which polars would write directly."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self.write, self.flush = file.write, file.flush
+def _as_json(table: "Table") -> str:
+    text = json.dumps(table.to_dict())
+    if np.isfinite(table.values).all():
+        return text
+    # JSON has no word for infinity, but 1e999 is a valid number that readers take for it. Ids are left alone.
+    return re.sub(r'("(?:[^"\\]|\\.)*")|Infinity', lambda match: match[1] or "1e999", text)
 
 
 def _check_ids(table: "Table", path: PathLike) -> None:

@@ -39,7 +39,7 @@ def play(policy: Policy, queries: Queries, impressions: int, *, check: bool = Tr
             raise ValueError(f"it stopped after {played} of {impressions} impressions; yield rankings without end")
     except MetafuseError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PluginError(f"the policy {type(policy).__name__} failed: {explained(error)}") from error
 
 

@@ -4,8 +4,9 @@ import attrs
 import polars as pl
 
 from metafuse.data.columns import DOCUMENT_NAMES, LABEL_NAMES, TOPIC_NAMES, find_column
-from metafuse.data.faults import Check, OnBadLine
+from metafuse.data.faults import Check
 from metafuse.data.named_columns import NamedColumns, read_columns
+from metafuse.data.options import OnBadLine
 from metafuse.data.sources import PathLike
 from metafuse.errors import quoted
 

@@ -9,9 +9,10 @@ import attrs
 import polars as pl
 
 from metafuse.data.columns import find_column
-from metafuse.data.faults import Faults, OnBadLine
+from metafuse.data.faults import Faults
 from metafuse.data.fields import field
 from metafuse.data.named_columns import read_columns
+from metafuse.data.options import OnBadLine, Reading
 from metafuse.data.sources import PathLike, Source
 from metafuse.errors import InputError, quoted, some, unknown
 from metafuse.fairness.corpus import AUTHOR_NAMES, PAPER_NAMES, whole_number_as_text
@@ -95,7 +96,7 @@ def _read_lines(
     path: PathLike, authors: Authors | None, on_bad_line: OnBadLine
 ) -> tuple[_Triples, dict[str, Shares], Faults]:
     with Source(path) as file:
-        faults, lines = Faults(file.label, on_bad_line), list(cell_lines(file))
+        faults, lines = Faults(file.label, Reading(on_bad_line=on_bad_line)), list(cell_lines(file))
     if not lines:
         raise faults.refusal(None, "empty: it holds no labels")
     uses = Counter(cell for _, cells in lines for cell in cells[1:])

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import attrs
 import polars as pl
 
-from metafuse.data.faults import OnBadLine
-from metafuse.data.reading import load_run
+from metafuse.data.options import Reading
+from metafuse.data.reading import load_unjudged
 from metafuse.data.sources import PathLike
 from metafuse.data.tables import Run
 from metafuse.errors import InputError, counted
@@ -36,12 +36,14 @@ class Knowledge:
         paper_authors: PathLike,
         features: PathLike | None = None,
         estimates: PathLike | Run | None = None,
-        on_bad_line: OnBadLine = "error",
+        reading: Reading | None = None,
     ) -> "Knowledge":
+        reading = reading or Reading()
+        on_bad_line = reading.on_bad_line
         training, corpus = read_sample(train, on_bad_line, judged=True), read_papers(papers, on_bad_line)
         authors, notes = read_authors(paper_authors, on_bad_line)
         table = None if features is None else read_features(features, on_bad_line)
-        run = None if estimates is None else load_run(estimates, None, on_bad_line, False)
+        run = None if estimates is None else load_unjudged(estimates, reading)
         notes += tuple(note for each in (training, corpus, table, run) if each is not None for note in each.notes)
         if not any(document in authors for document in corpus.rows["document"]):
             notes += (f"{paper_authors}: it names the authors of no document of {papers}",)

@@ -3,12 +3,14 @@
 import itertools
 import tempfile
 from collections import defaultdict
+from pathlib import Path
 
 import attrs
 import numpy as np
 
-from metafuse.data.faults import Faults, OnBadLine
-from metafuse.data.reading import load_run
+from metafuse.data.faults import Faults
+from metafuse.data.options import Reading
+from metafuse.data.reading import load_unjudged, run_name
 from metafuse.data.sources import PathLike, Source
 from metafuse.data.tables import Run
 from metafuse.errors import InputError, quoted
@@ -17,26 +19,25 @@ from metafuse.fairness.runs import NOTHING, FairRun, Rankings
 from metafuse.fairness.samples import Sample, unknown_query
 
 
-def read_fair_run(source: PathLike | Run | FairRun, sample: Sample, on_bad_line: OnBadLine = "error") -> FairRun:
+def read_fair_run(source: PathLike | Run | FairRun, sample: Sample, reading: Reading) -> FairRun:
     """The track's JSON Lines, its converted run (`qid impression document rank score [tag]`), or any ordinary run."""
     if isinstance(source, FairRun):
         if strange := [query for query in source.queries if query not in sample.queries]:
             raise InputError(f"{source.label}: {unknown_query(strange[0], sample)}")
         return attrs.evolve(source, notes=())
     if isinstance(source, Run):
-        collector = _Collector(sample, Faults(source.label, on_bad_line))
-        _add_ordinary(source, {}, collector)
+        collector = _Collector(sample, Faults(source.label, reading))
+        _add_ordinary(load_unjudged(source, reading), {}, collector)
         return collector.finished()
     with Source(source) as file:
-        collector = _Collector(sample, Faults(file.label, on_bad_line))
+        collector = _Collector(sample, Faults(file.label, reading))
         if is_json_lines(file) and (b'"ranking"' in file.start or b'"qid"' in file.start):
             _read_json_lines(file, collector)
             return collector.finished()
         # Telling the other two apart takes a pass of its own, and a pipe can be read only once.
-        with tempfile.NamedTemporaryFile() as copy:
-            copy.write(file.read())
-            copy.flush()
-            _read_columns(copy.name, collector, on_bad_line)
+        with tempfile.TemporaryDirectory() as folder:
+            (copy := Path(folder, "run")).write_bytes(file.read())
+            _read_columns(copy, run_name(source), collector)
     return collector.finished()
 
 
@@ -97,14 +98,14 @@ def _read_json_lines(file: Source, collector: _Collector) -> None:
             reject(collector.faults, number, error)
 
 
-def _read_columns(path: str, collector: _Collector, on_bad_line: OnBadLine) -> None:
+def _read_columns(path: Path, name: str, collector: _Collector) -> None:
     label, first_lines = collector.faults.label, dict[str, int]()
     with Source(path, label) as file:
         if not file.start.startswith(b"PAR1") and _is_converted(file, first_lines):
             with Source(path, label) as again:
                 _read_converted(again, collector)
             return
-    run = load_run(Source(path, label), "run", on_bad_line, False)
+    run = load_unjudged(Source(path, label), collector.faults.reading, name)
     collector.notes = run.notes
     _add_ordinary(run, first_lines, collector)
 

@@ -8,7 +8,8 @@ from typing import Any
 import attrs
 
 from metafuse.data.entries import MAX_LABEL
-from metafuse.data.faults import Faults, OnBadLine
+from metafuse.data.faults import Faults
+from metafuse.data.options import OnBadLine, Reading
 from metafuse.data.sources import PathLike, Source
 from metafuse.errors import quoted
 from metafuse.fairness.lines import BadLine, filled_lines, identifier, is_json_lines, record, reject
@@ -61,7 +62,7 @@ def read_sample(
     """The track's JSON Lines, its converted judgments (`qid [labels] document grade`), or plain qrels."""
     queries: dict[str, Query] = {}
     with Source(path) as file:
-        faults, as_json, first = Faults(file.label, on_bad_line), is_json_lines(file), None
+        faults, as_json, first = Faults(file.label, Reading(on_bad_line=on_bad_line)), is_json_lines(file), None
         for number, text in filled_lines(file):
             first = first or number
             try:
@@ -84,7 +85,7 @@ def read_sequence(
     """The impressions in the file's order, and what to warn of."""
     impressions: dict[str, Impression] = {}
     with Source(path) as file:
-        faults = Faults(file.label, on_bad_line)
+        faults = Faults(file.label, Reading(on_bad_line=on_bad_line))
         for index, (number, cells) in enumerate(cell_lines(file)):
             try:
                 if index == 0 and len(cells) == 2 and not cells[0][:1].isdigit() and cells[1] not in sample.queries:

@@ -1,10 +1,10 @@
 """Evaluating and producing fair runs, from files."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import attrs
 
-from metafuse.data.faults import OnBadLine
+from metafuse.data.options import OnBadLine, Reading, ReadingOptions
 from metafuse.data.sources import PathLike
 from metafuse.data.tables import Run
 from metafuse.errors import warn
@@ -35,7 +35,7 @@ def fair_evaluate(
     patience: float = 0.5,
     stop: float = 0.5,
     binary: bool = False,
-    on_bad_line: OnBadLine = "error",
+    **options: Unpack[ReadingOptions],
 ) -> FairEvaluation:
     """The expected exposure of a run. With a `sequence`, the run must be a valid answer to it.
 
@@ -43,13 +43,15 @@ def fair_evaluate(
     """
     check_task(task)
     cascade = Cascade(patience=patience, stop=stop)
+    reading = Reading.of(options)
+    on_bad_line = reading.on_bad_line
     judged = read_sample(sample, on_bad_line, judged=True, relevant_only=task == "retrieval")
     authors, notes = read_authors(paper_authors, on_bad_line) if paper_authors else (None, ())
     definition = _groups(groups, group_column, unit, authors, on_bad_line, judged.documents)
     # Plain qrels have 0 or Q0 where converted judgments have their labels.
     labels = {label for query in judged.queries.values() for each in query.labels.values() for label in each}
     own_labels = groups is None and bool(labels - {"0", "Q0"})
-    run = read_fair_run(run, judged, on_bad_line)
+    run = read_fair_run(run, judged, reading)
     notes += run.notes
     if sequence:
         impressions, skipped = read_sequence(sequence, judged, on_bad_line)
@@ -75,11 +77,12 @@ def fair_rank(
     patience: float = 0.5,
     stop: float = 0.5,
     seed: int = 0,
-    on_bad_line: OnBadLine = "error",
     registry: Registry | None = None,
     **method: Any,
 ) -> FairRun:
     """Answer a sequence. `method` may give `policy`, `optimizer`, `evaluations`, `utility_weight` and `signals`.
+
+    It may also give the options for reading `estimates`, such as `distances`.
 
     Everything is fitted on `train`; the labels of `sample` are never used. In retrieval, nor are its candidates.
     """
@@ -88,6 +91,8 @@ def fair_rank(
     from metafuse.fairness.ranker import Ranker
 
     check_task(task)
+    reading = Reading.of({key: method.pop(key) for key in ReadingOptions.__optional_keys__ & method.keys()})
+    on_bad_line = reading.on_bad_line
     registry = registry or registry_with()
     cascade = Cascade(patience=patience, stop=stop)
     retrieval = task == "retrieval"
@@ -98,7 +103,7 @@ def fair_rank(
         notes += (
             f"{features}: not used, since a table of features gives away the candidates that retrieval must find",
         )
-    knowledge = Knowledge.read(train, papers, paper_authors, None if retrieval else features, estimates, on_bad_line)
+    knowledge = Knowledge.read(train, papers, paper_authors, None if retrieval else features, estimates, reading)
     warn([*asked.notes, *notes, *knowledge.notes, *knowledge.overlap_with(asked)])
     ranked = knowledge.papers["document"].to_list() if retrieval else asked.documents
     definition = _groups(groups, group_column, "document", knowledge.authors, on_bad_line, ranked)

@@ -54,6 +54,8 @@ class Normalizer:
 
     reads_scores: ClassVar[bool] = True
     """False if only the ranks matter, so that an infinite score does no harm."""
+    scales_to_list: ClassVar[bool] = True
+    """Whether each list's own scores set its scale, so that one far-out score makes the others all alike."""
     grid: ClassVar[Grid] = {}
 
     def fit(self, examples: Sequence[Example]) -> State:
@@ -87,6 +89,10 @@ class Fusion:
 
     def own_normalizer(self) -> Normalizer | None:
         """The normalizer that is part of this method, if the choice is not the user's."""
+        return None
+
+    def limitation(self) -> str | None:
+        """A warning, if this machine keeps the fusion from learning as it should."""
         return None
 
     def fit(self, training: "Training") -> State:

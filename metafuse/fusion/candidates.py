@@ -74,7 +74,7 @@ class Candidates:
                 if lowest := min(absent, np.minimum.reduce(values)):
                     column.fill(lowest)
                 column[rows] = values
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 kind = type(error) if isinstance(error, MetafuseError) else PluginError
                 raise kind(f"{type(normalizer).__name__} failed on {self._place(name)}: {explained(error)}") from error
         if not np.isfinite(by_run).all():

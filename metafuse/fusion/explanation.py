@@ -1,15 +1,16 @@
 """Why a model does what it does: what each run adds, how the runs overlap, and where fusion gains and loses."""
 
 import contextlib
-from typing import Any
+from typing import Any, Unpack
 
 import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
+from metafuse.data.naming import name_runs
+from metafuse.data.options import ReadingOptions
 from metafuse.data.pool import Pool
-from metafuse.data.reading import name_runs, read_runs
-from metafuse.data.splits import k_fold
+from metafuse.data.topic_groups import TopicGroups
 from metafuse.defaults import DEFAULT_FOLDS
 from metafuse.errors import InputError
 from metafuse.fusion.evaluation import evaluate_member, evaluate_model, member_figures
@@ -50,16 +51,24 @@ class Explanation:
 
 
 def explain(
-    model: Model, qrels: Any, runs: Any, *, measure: Any = None, folds: int = DEFAULT_FOLDS, jobs: int | None = None
+    model: Model,
+    qrels: Any,
+    runs: Any,
+    *,
+    measure: Any = None,
+    folds: int = DEFAULT_FOLDS,
+    topic_groups: TopicGroups = None,
+    jobs: int | None = None,
+    **options: Unpack[ReadingOptions],
 ) -> Explanation:
     """If the model was trained without folds, it is trained again in `folds` folds for the weights' spread."""
-    members = read_runs(model.pick(name_runs(runs)), distances=model.distances, jobs=jobs)
-    pool = judged_pool(qrels, members)
     name, chosen = next(iter(parse_measures(measure or model.about.get("measure", "AP"), model.registry).items()))
+    plain = Method.of(model.registry, "combsum", model.normalizer, measure=chosen)
+    pool = judged_pool(qrels, model.pick(name_runs(runs, qrels)), plain, model.reading(options), topic_groups, jobs)
     fused, alone = evaluate_model(model, pool, {name: chosen}), member_figures(pool, chosen, model.depth)
     best, overlap = pool.names[int(alone.argmax())], _overlap(pool)
     gains = fused.values[name] - evaluate_member(best, pool, {name: chosen}, model.depth).values[name]
-    ranges = model.about.get("weight_range") or _refitted_range(model, pool, min(folds, len(pool.lists)), jobs)
+    ranges = model.about.get("weight_range") or _refitted_range(model, pool, min(folds, pool.group_count), jobs)
     only = np.zeros(len(pool.names), int)
     for lists in pool.lists:
         rare = (lists.labels >= chosen.rel) & (lists.votes == 1)
@@ -116,7 +125,7 @@ def _refitted_range(model: Model, pool: Pool, folds: int, jobs: int | None) -> d
     layouts: Layouts = {}
     trainings = (
         Training(pool.of_topics(split.train), method, about.get("seed", 0), thread_count(jobs), None, layouts)
-        for split in k_fold(pool.topics, folds)
+        for split in pool.k_fold(folds)
     )
     with contextlib.suppress(InputError):  # a fold may have nothing to learn from
         return influence_range(list(map(fit, trainings)))

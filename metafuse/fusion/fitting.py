@@ -2,11 +2,11 @@
 
 import itertools
 import json
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import attrs
 
-from metafuse.data.splits import k_fold
+from metafuse.data.options import RUN_OPTIONS
 from metafuse.errors import MetafuseError, PluginError, explained
 from metafuse.fusion.base import Fusion, Normalizer, State
 from metafuse.fusion.evaluation import evaluate_model
@@ -29,7 +29,7 @@ def fit(training: Training) -> Model:
 
 
 def _learn(training: Training) -> Model:
-    method = training.method
+    method, reading = training.method, training.pool.reading
     try:
         fitted, state = _through_json([training.fitted, method.fusion.fit(training)])
     except MetafuseError:
@@ -37,6 +37,9 @@ def _learn(training: Training) -> Model:
     except (Exception, SystemExit) as error:
         name = method.registry.name_of(method.fusion)
         raise PluginError(f"the fusion {name!r} failed to learn: {explained(error)}") from error
+    remembered: dict[str, Any] = {
+        key: tuple(name for name in training.names if name in getattr(reading, key)) for key in RUN_OPTIONS
+    }
     return Model(
         runs=training.pool.names,
         fusion=method.fusion,
@@ -44,7 +47,7 @@ def _learn(training: Training) -> Model:
         state=state,
         fitted=fitted,
         depth=method.depth,
-        distances=training.pool.distances,
+        **remembered,
         registry=method.registry,
     )
 
@@ -83,10 +86,10 @@ def _variations(method: Method) -> list[Method]:
 def _inner_figure(training: Training) -> float:
     """Cross-validated inside the training topics, since a method that learns flatters itself on its own."""
     pool, measures = training.judged_pool(), {"": training.method.measure}
-    if len(pool.lists) < 2:
+    if pool.group_count < 2:
         return 0.0
     parts = [
         evaluate_model(_learn(training.of_topics(split.train)), pool.of_topics(split.test), measures)
-        for split in k_fold(pool.topics, 2)
+        for split in pool.k_fold(2)
     ]
     return Evaluation.joined(parts).means[""]

@@ -1,7 +1,7 @@
 """A model: all that is needed to fuse the same systems' results again, as a small JSON file."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import attrs
 import numpy as np
@@ -9,11 +9,12 @@ import numpy as np
 from metafuse.arrays import Floats, Ints
 from metafuse.data.documents import read_document, versioned, write_document
 from metafuse.data.lists import Lists
+from metafuse.data.options import RUN_OPTIONS, Reading, ReadingOptions
 from metafuse.errors import InputError, MetafuseError, PluginError, counted, explained, quoted, some, warn
 from metafuse.fusion import ordering
 from metafuse.fusion.base import Fusion, Normalizer, State
 from metafuse.fusion.candidates import Candidates
-from metafuse.fusion.serving import Results, aligned
+from metafuse.fusion.serving import Results, aligned, check_no_padding
 from metafuse.parameters import REQUIRED, build, param
 from metafuse.registry import Registry, registry_with
 
@@ -37,6 +38,10 @@ class Model:
     depth: int = param(REQUIRED, "Documents kept for each topic", ge=1, le=10**9)
     distances: tuple[str, ...] = ()
     """The runs in which a lower score is the better one."""
+    by_rank: tuple[str, ...] = ()
+    """The runs that are ordered by their ranks."""
+    as_is: tuple[str, ...] = ()
+    """The runs that are never refused as doubtful."""
     about: Mapping[str, Any] = attrs.Factory(dict)
     """How it was trained and what it scored. Fusing does not read this."""
     registry: Registry = attrs.field(factory=registry_with, repr=False)
@@ -44,34 +49,53 @@ class Model:
     @property
     def weights(self) -> dict[str, float] | None:
         """Each run's weight, if the fusion has such a thing."""
-        return self.state.get("weights") if isinstance(self.state, dict) else None
+        return self._by_run(self.state, "weights")
 
     @property
     def summary(self) -> dict[str, Any]:
         """What a fusion that makes choices says of them, under `summary` in its state."""
-        return self.state.get("summary", {}) if isinstance(self.state, dict) else {}
+        summary = self.state.get("summary") if isinstance(self.state, dict) else None
+        return summary if isinstance(summary, dict) else {}
 
     @property
     def influence(self) -> dict[str, float] | None:
         """The weights; or for a fusion that is no weighted sum, its own account of how much it relies on each run."""
-        return self.weights or self.summary.get("influence")
+        return self.weights or self._by_run(self.summary, "influence")
 
     def serve(self, results: Mapping[str, Results]) -> list[tuple[Any, float]]:
         """Fuse one query's lists, `{name: [(id, score), ...]}`, into one list, best first, just as `fuse` would."""
-        ids, lists = aligned(results, self.runs, self.distances)
+        ids, lists = aligned(results, self.runs, self.distances, self.by_rank)
+        if self.normalizer.reads_scores and self.normalizer.scales_to_list:
+            check_no_padding(self.runs, lists, self.as_is)
         rows, scores = self.rank(lists)
         return list(zip(map(ids.__getitem__, rows.tolist()), scores.tolist(), strict=True))
 
-    def fuse(self, runs: Any, *, depth: int | None = None, name: str = "metafuse") -> "Run":
+    def fuse(
+        self,
+        runs: Any,
+        *,
+        depth: int | None = None,
+        name: str = "metafuse",
+        jobs: int | None = None,
+        **options: Unpack[ReadingOptions],
+    ) -> "Run":
         """Fuse the model's runs, found among `runs` by name. Any others are left out."""
+        from metafuse.data.naming import is_nameless, name_runs
         from metafuse.data.pool import Pool
-        from metafuse.data.reading import is_nameless, name_runs, read_runs
+        from metafuse.data.reading import read_unjudged
+        from metafuse.fusion.scaling import check_scaling
 
         if isinstance(runs, list | tuple) and any(map(is_nameless, runs)):
             warn(["runs without names count as run1, run2 and so on, in the order given; pass {name: run}"])
-        pool = Pool.align(read_runs(self.pick(name_runs(runs)), distances=self.distances))
+        pool = Pool.checked(read_unjudged(self.pick(name_runs(runs)), self.reading(options), jobs))
+        check_scaling(pool, self.normalizer)
         warn(pool.gaps())
         return (self if depth is None else attrs.evolve(self, depth=depth)).fuse_pool(pool, name)
+
+    def reading(self, options: ReadingOptions) -> Reading:
+        """The given options, added to those with which the model's runs were read for training."""
+        given = Reading.of(options)
+        return Reading.of({**options, **{key: (*getattr(given, key), *getattr(self, key)) for key in RUN_OPTIONS}})
 
     def pick(self, named: Mapping[str, Any]) -> dict[str, Any]:
         """The model's runs, in its order."""
@@ -118,6 +142,8 @@ class Model:
         stored = _Stored(
             runs=self.runs,
             distances=self.distances,
+            by_rank=self.by_rank,
+            as_is=self.as_is,
             depth=self.depth,
             fusion=self.registry.spec_of(self.fusion),
             normalizer=None if self.fusion.own_normalizer() else self.registry.spec_of(self.normalizer),
@@ -132,8 +158,12 @@ class Model:
     def from_dict(cls, content: Any, registry: Registry | None = None) -> "Model":
         registry = registry or registry_with()
         stored = build(_Stored, versioned(content, FORMAT, VERSION))
-        if not stored.runs or len(set(stored.runs)) < len(stored.runs) or set(stored.distances) - set(stored.runs):
-            raise InputError("runs: give each run's name once, also those listed under distances")
+        if (
+            not stored.runs
+            or len(set(stored.runs)) < len(stored.runs)
+            or {*stored.distances, *stored.by_rank, *stored.as_is} - set(stored.runs)
+        ):
+            raise InputError("runs: give each run's name once, also those listed under distances, by_rank or as_is")
         fusion = registry.create("fusion", stored.fusion)
         normalizer = fusion.own_normalizer() or registry.create("normalizer", stored.normalizer)
         fields = attrs.asdict(stored, recurse=False) | {"fusion": fusion, "normalizer": normalizer}
@@ -153,6 +183,14 @@ class Model:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
+    def _by_run(self, table: State, key: str) -> dict[str, float] | None:
+        """A plugin's state may use these keys for anything, so they count only if they give runs numbers."""
+        found = table.get(key) if isinstance(table, dict) else None
+        fits = isinstance(found, dict) and all(
+            run in self.runs and isinstance(each, int | float) for run, each in found.items()
+        )
+        return found if fits and found else None
+
     def _try_out(self) -> None:
         """Each fusion has a state of its own shape, so the one check that fits them all is to use it."""
         rows, scores = np.arange(2), np.array([2.0, 1.0])
@@ -168,6 +206,8 @@ class Model:
 class _Stored:
     runs: tuple[str, ...]
     distances: tuple[str, ...] = ()
+    by_rank: tuple[str, ...] = ()
+    as_is: tuple[str, ...] = ()
     depth: int
     fusion: dict[str, Any]
     normalizer: dict[str, Any] | None = None

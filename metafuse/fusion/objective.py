@@ -1,7 +1,9 @@
 """The objective that optimizers maximise, for use with any optimizer at all."""
 
-from typing import Any
+from typing import Any, Unpack
 
+from metafuse.data.options import Reading, ReadingOptions
+from metafuse.data.topic_groups import NO_GROUPS
 from metafuse.defaults import DEFAULT_DEPTH
 from metafuse.fusion.kernel.scorer import Scorer
 from metafuse.fusion.method import Method
@@ -28,9 +30,10 @@ class Objective(Scorer):
         depth: int = DEFAULT_DEPTH,
         jobs: int | None = None,
         registry: Registry | None = None,
+        **options: Unpack[ReadingOptions],
     ) -> None:
         method = Method.of(registry or registry_with(), "combsum", normalizer, measure=measure, depth=depth)
-        pool = judged_pool(qrels, runs, jobs)
+        pool = judged_pool(qrels, runs, method, Reading.of(options), NO_GROUPS, jobs)
         training = Training(pool, method, jobs=thread_count(jobs))
         self.names, self.topics = pool.names, pool.topics
         super().__init__(training.prepared(), len(pool.names), method.measure, depth, training.jobs)

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from metafuse.data.lists import Lists
+from metafuse.data.lists import FLOAT_LIMIT, Lists
 from metafuse.errors import InputError, quoted, unknown
 
 Results = Iterable[tuple[Any, float]] | Mapping[Any, float]
 
 
 def aligned(
-    results: Mapping[str, Results], names: Sequence[str], distances: Collection[str]
+    results: Mapping[str, Results], names: Sequence[str], distances: Collection[str], by_rank: Collection[str]
 ) -> tuple[list[Any], Lists]:
-    """The ids of the union in the order of their numbers, and the lists. These may come in any order."""
+    """The ids of the union in the order of their numbers, and the lists. Only lists in `by_rank` need be sorted."""
     given = []
     for name in names:
         if name not in results:
@@ -25,11 +25,13 @@ def aligned(
     union = set().union(*given)
     # Ids are text, as they are in a file; but each goes back as it came.
     original = (
-        {} if set(map(type, union)) <= {str} else {str(each): each for listed in reversed(given) for each in listed}
+        {}
+        if set(map(type, union)) <= {str}
+        else {_as_text(each): each for listed in reversed(given) for each in listed}
     )
     if original:
         given = [
-            _scores([(str(each), score) for each, score in listed.items()], name)
+            _scores([(_as_text(each), score) for each, score in listed.items()], name)
             for name, listed in zip(names, given, strict=True)
         ]
     ids = sorted(original or union, reverse=True)
@@ -40,6 +42,8 @@ def aligned(
         except (TypeError, ValueError):
             raise InputError(f"a score in the list of {quoted(name)} is not a number") from None
         row, value = np.fromiter(map(number, listed), int, len(listed)), 0.0 - value if name in distances else value
+        if name in by_rank:
+            value = -np.arange(1.0, len(value) + 1)
         if len(value) < 2 or not (value[:-1] > value[1:]).all():
             if np.isnan(value).any():
                 raise InputError(f"a score in the list of {quoted(name)} is NaN")
@@ -48,6 +52,24 @@ def aligned(
         rows.append(row)
         values.append(value)
     return [original[each] for each in ids] if original else ids, Lists("", np.arange(len(ids)), rows, values)
+
+
+def check_no_padding(names: Sequence[str], lists: Lists, as_is: Collection[str]) -> None:
+    for name, scores in zip(names, lists.scores, strict=True):
+        if len(scores) > 2 and -np.inf < scores[-1] <= FLOAT_LIMIT < scores[0] and name not in as_is:
+            raise InputError(
+                f"the list of {quoted(name)} is padded with a score at the limit of a float, which would make its "
+                "other scores all alike; remove such hits, which FAISS gives the id -1"
+            )
+
+
+def _as_text(document: Any) -> str:
+    """A data frame turns whole-number ids into floats, and 101.0 is still the document 101."""
+    if not isinstance(document, float | np.floating):
+        return str(document)
+    if not float(document).is_integer() or np.spacing(np.abs(document)) > 1:
+        raise InputError(f"the id {quoted(document)} is a floating-point number; give ids as text or whole numbers")
+    return str(int(document))
 
 
 def _scores(results: Results, name: str) -> dict[Any, float]:

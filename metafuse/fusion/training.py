@@ -10,11 +10,12 @@ import numpy as np
 from metafuse.arrays import Flags, Floats
 from metafuse.data.lists import Lists
 from metafuse.data.pool import Pool
-from metafuse.errors import InputError
+from metafuse.errors import InputError, PluginError
 from metafuse.fusion.base import Example, Normalizer, State, learns
 from metafuse.fusion.candidates import Candidates
 from metafuse.fusion.evaluation import member_figures
 from metafuse.fusion.method import Method
+from metafuse.parameters import values_of
 from metafuse.search.loop import SearchResult, optimize
 from metafuse.search.protocol import Optimizer, Progress
 from metafuse.search.spaces import SignedWeights, Simplex
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from metafuse.fusion.kernel.scorer import PreparedTopic, Scorer
 
 Terms: TypeAlias = Callable[[Candidates], Floats]
-Layouts: TypeAlias = dict[str, dict[str, "PreparedTopic"]]
+Layouts: TypeAlias = dict[object, dict[str, "PreparedTopic"]]
 
 
 @attrs.define(eq=False, slots=False)
@@ -97,16 +98,22 @@ class Training:
         terms = terms or own
         # With a fitted normalizer, a topic's layout depends on the other training topics too.
         reusable = not self.fitted and terms == own
-        known = (
-            self.layouts.setdefault(repr((method.fusion, method.normalizer, method.measure, method.depth)), {})
-            if reusable
-            else {}
+        # Two classes may have one name, and so the key holds the classes themselves.
+        key = (
+            *((type(each), repr(values_of(each))) for each in (method.fusion, method.normalizer, method.measure)),
+            method.depth,
         )
+        known = self.layouts.setdefault(key, {}) if reusable else {}
         for lists in self.judged_pool().lists:
             if lists.topic not in known:
-                known[lists.topic] = PreparedTopic.of(
-                    lists, terms(self._candidates(lists)), method.measure, method.depth
-                )
+                matrix, shape = np.asarray(terms(self._candidates(lists)), float), (len(lists), len(self.names))
+                if matrix.shape != shape or not np.isfinite(matrix).all():
+                    found = "NaN or infinity" if matrix.shape == shape else f"shape {matrix.shape}, not {shape}"
+                    raise PluginError(
+                        f"the fusion {method.registry.name_of(method.fusion)!r} must give a finite term for each "
+                        f"document and run, but its terms have {found}"
+                    )
+                known[lists.topic] = PreparedTopic.of(lists, matrix, method.measure, method.depth)
         return [known[topic] for topic in self.pool.topics]
 
     def scorer(self, terms: Terms | None = None) -> "Scorer":

@@ -1,22 +1,25 @@
 """Training and fusing, from runs and qrels in any form."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import attrs
 
 from metafuse import __version__
 from metafuse.data.coverage import coverage_notes
+from metafuse.data.doubts import check_labels
+from metafuse.data.options import Reading, ReadingOptions
 from metafuse.data.pool import Pool
-from metafuse.data.reading import read_qrels, read_runs
-from metafuse.data.splits import k_fold
+from metafuse.data.reading import read_inputs, read_unjudged
 from metafuse.data.tables import Run
+from metafuse.data.topic_groups import TopicGroups, describe_groups
 from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_EVALUATIONS, DEFAULT_FOLDS
 from metafuse.errors import InputError, warn
 from metafuse.fusion.evaluation import best_member, evaluate_member, evaluate_model
 from metafuse.fusion.fitting import fit
 from metafuse.fusion.method import Method
 from metafuse.fusion.model import Model
+from metafuse.fusion.scaling import check_scaling
 from metafuse.fusion.training import Layouts, Training
 from metafuse.measures import base
 from metafuse.measures.base import Measure
@@ -35,6 +38,8 @@ class Outcome:
     held_out: Mapping[str, Evaluation]
     """Cross-validated figures of the method and of its baselines; empty without folds."""
     fold_models: list[Model]
+    groups: Mapping[str, str]
+    """The group of each topic that has variants."""
 
     @property
     def baselines(self) -> dict[str, Evaluation]:
@@ -55,16 +60,19 @@ def train(
     max_runs: int | None = None,
     depth: int = DEFAULT_DEPTH,
     folds: int | None = 0,
+    topic_groups: TopicGroups = None,
     seed: int = 0,
     jobs: int | None = None,
     registry: Registry | None = None,
+    **options: Unpack[ReadingOptions],
 ) -> Model:
     """Fit a model on all judged topics. With `folds`, `model.about["held_out"]` has cross-validated figures."""
     registry = registry or registry_with()
     measures = parse_measures(measure, registry)
     settings = {"evaluations": evaluations, "signed": signed, "tune": tune, "max_runs": max_runs, "depth": depth}
     method = Method.of(registry, fusion, normalizer, optimizer, measure=next(iter(measures.values())), **settings)
-    return validate_and_fit(judged_pool(qrels, runs, jobs), method, measures, folds, seed, jobs).model
+    pool = judged_pool(qrels, runs, method, Reading.of(options), topic_groups, jobs)
+    return validate_and_fit(pool, method, measures, folds, seed, jobs).model
 
 
 def fuse(
@@ -74,20 +82,34 @@ def fuse(
     *,
     depth: int = DEFAULT_DEPTH,
     name: str = "metafuse",
+    jobs: int | None = None,
     registry: Registry | None = None,
+    **options: Unpack[ReadingOptions],
 ) -> Run:
     """Fuse runs by a method that needs no judgments."""
     method = Method.of(registry or registry_with(), fusion, normalizer, depth=depth)
-    pool = Pool.align(read_runs(runs))
+    pool = Pool.checked(read_unjudged(runs, Reading.of(options), jobs))
+    check_scaling(pool, method.normalizer)
     model = fit(Training(pool, method))
     warn(pool.gaps())
     return model.fuse_pool(pool, name)
 
 
-def judged_pool(qrels: Any, runs: Any, jobs: int | None = None) -> Pool:
-    qrels, runs = read_qrels(qrels), read_runs(runs, jobs=jobs)
+def judged_pool(
+    qrels: Any,
+    runs: Any,
+    method: Method,
+    reading: Reading | None = None,
+    topic_groups: TopicGroups = None,
+    jobs: int | None = None,
+) -> Pool:
+    """Read and align the runs, and refuse any input that would mislead the method."""
+    qrels, runs = read_inputs(qrels, runs, reading or Reading(), jobs)
+    check_labels(qrels, method.measure.rel)
     warn(coverage_notes(qrels, runs))
-    return Pool.align(runs, qrels)
+    pool = Pool.checked(runs, qrels, topic_groups)
+    check_scaling(pool, method.normalizer)
+    return pool
 
 
 def validate_and_fit(
@@ -102,9 +124,10 @@ def validate_and_fit(
     """Cross-validate, then fit on all topics. `folds` of None means five, or as many as there are topics."""
     check_whole("seed", seed, 0)
     check_learnable(pool, method.measure, method.measure_name)
+    warn(filter(None, [method.fusion.limitation()]))
     if folds is None:
-        folds = min(DEFAULT_FOLDS, len(pool.lists)) if len(pool.lists) > 1 else 0
-    splits = k_fold(pool.topics, folds) if folds else []
+        folds = max(2, min(DEFAULT_FOLDS, pool.group_count)) if len(pool.lists) > 1 else 0
+    splits = pool.k_fold(folds) if folds else []
     layouts: Layouts = {}
 
     def training_on(topics: Pool, step: int) -> Training:
@@ -115,7 +138,7 @@ def validate_and_fit(
         progress(step / (len(splits) + 1))
         return Training(topics, method, seed, thread_count(jobs), report, layouts)
 
-    plain = fit(Training(pool, Method.of(method.registry, "combsum", _finite_for(pool), depth=method.depth)))
+    plain = fit(Training(pool, Method.of(method.registry, "combsum", _baseline_normalizer(pool), depth=method.depth)))
     fold_models, parts = [], []
     for step, split in enumerate(splits):
         seen, unseen = pool.of_topics(split.train), pool.of_topics(split.test)
@@ -138,6 +161,7 @@ def validate_and_fit(
         **({"weight_range": ranges} if (ranges := influence_range(fold_models)) else {}),
         "topics": len(pool.lists),
         "folds": int(folds),
+        **({"topic_groups": describe_groups(pool.groups)} if pool.groups else {}),
         "measure": method.measure_name,
         **{
             key: value
@@ -149,7 +173,7 @@ def validate_and_fit(
         "seed": int(seed),
         "metafuse": __version__,
     }
-    return Outcome(attrs.evolve(model, about=about), held_out, fold_models)
+    return Outcome(attrs.evolve(model, about=about), held_out, fold_models, pool.groups)
 
 
 def influence_range(models: Sequence[Model]) -> dict[str, list[float]]:
@@ -167,7 +191,7 @@ def check_learnable(pool: Pool, measure: Measure, name: str) -> None:
         )
 
 
-def _finite_for(pool: Pool) -> str:
-    """The CombSUM baseline uses min-max, unless an infinite score rules that out."""
+def _baseline_normalizer(pool: Pool) -> str:
+    """The CombSUM baseline uses min-max, unless an infinite or a far-out score rules that out."""
     ends = (scores[end] for lists in pool.lists for scores in lists.scores if len(scores) for end in (0, -1))
-    return "reciprocal" if any(abs(score) == float("inf") for score in ends) else "minmax"
+    return "reciprocal" if pool.fillers or any(abs(score) == float("inf") for score in ends) else "minmax"

@@ -1,11 +1,13 @@
 """What every measure has in common."""
 
+from contextlib import AbstractContextManager
 from typing import ClassVar
 
 import attrs
 import numpy as np
 
 from metafuse.arrays import Flags, Floats
+from metafuse.errors import blaming
 from metafuse.measures.hits import Hits
 from metafuse.parameters import param
 
@@ -46,7 +48,10 @@ class Measure:
 
 def located(measure: Measure, labels: Floats) -> Flags:
     """The documents whose ranks `values` must be given. Unjudged ones have the label NaN."""
-    return labels >= 0 if measure.judged_only else measure.tracks(labels) & ~np.isnan(labels)
+    if measure.judged_only:
+        return labels >= 0
+    with _blaming(measure):
+        return measure.tracks(labels) & ~np.isnan(labels)
 
 
 def reach(measure: Measure, depth: int) -> int:
@@ -55,7 +60,36 @@ def reach(measure: Measure, depth: int) -> int:
 
 
 def values(measure: Measure, hits: Hits) -> Floats:
-    if measure.judged_only:
-        hits = hits.condensed()
-        hits = hits.where(measure.tracks(hits.label))
-    return measure.per_topic(hits.cut(measure.cutoff))
+    with _blaming(measure):
+        if measure.judged_only:
+            hits = hits.condensed()
+            hits = hits.where(measure.tracks(hits.label))
+        return _checked(
+            measure.per_topic(hits.cut(measure.cutoff)), "per_topic", (len(hits.length), hits.rank.shape[1])
+        )
+
+
+def mean(measure: Measure, values: Floats) -> Floats:
+    with _blaming(measure):
+        return _checked(measure.mean(values), "mean", values.shape[1:])[()]
+
+
+def for_testing(measure: Measure, values: Floats) -> Floats:
+    with _blaming(measure):
+        return _checked(measure.for_testing(values), "for_testing", values.shape)
+
+
+def _blaming(measure: Measure) -> AbstractContextManager[None]:
+    return blaming(f"the measure {type(measure).__name__} failed")
+
+
+def _checked(result: Floats, method: str, shape: tuple[int, ...]) -> Floats:
+    array = np.asarray(result, float)
+    if array.shape != shape:
+        # A value that does not depend on the ranking may come as one column.
+        if len(shape) != 2 or array.shape != (shape[0], 1):
+            raise ValueError(f"`{method}` returned shape {array.shape}, and {shape} is needed")
+        array = np.broadcast_to(array, shape)
+    if not np.isfinite(array).all():
+        raise ValueError(f"`{method}` gave NaN or infinity; guard each division, as a topic may have no hits")
+    return array

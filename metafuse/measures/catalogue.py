@@ -116,12 +116,20 @@ class Bpref(Measure):
 
 @attrs.frozen(kw_only=True)
 class RankBiasedPrecision(Measure):
-    """Rank-biased precision with binary relevance (Moffat and Zobel 2008)."""
+    """Rank-biased precision (Moffat and Zobel 2008)."""
 
     p: float = param(0.8, "Persistence: the chance of going on to the next document", gt=0, lt=1)
+    graded: bool = param(False, "The gain is the label over the topic's highest, as in trec_eval; `rel` has no effect")
+
+    def tracks(self, labels: Floats) -> Flags:
+        return labels > 0 if self.graded else super().tracks(labels)
 
     def per_topic(self, hits: Hits) -> Floats:
-        return (1 - self.p) * hits.total(np.exp((hits.rank - 1) * np.log(self.p)))
+        discount = np.exp((hits.rank - 1) * np.log(self.p))
+        if not self.graded:
+            return (1 - self.p) * hits.total(discount)
+        ideal = hits.judgments.ideal(None)
+        return (1 - self.p) * ratio(hits.total(hits.label * discount), ideal.best(ideal.label))
 
 
 @attrs.frozen(kw_only=True)

@@ -1,14 +1,15 @@
 """Comparing several runs with a baseline."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import attrs
 
-from metafuse.data.reading import read_qrels, read_runs
+from metafuse.data.options import Reading, ReadingOptions
+from metafuse.data.reading import read_inputs
 from metafuse.defaults import DEFAULT_MEASURES
 from metafuse.errors import InputError, unknown
-from metafuse.measures.base import Measure
+from metafuse.measures.base import Measure, for_testing
 from metafuse.measures.evaluation import Evaluation, evaluate_runs
 from metafuse.measures.significance import Difference, differences
 from metafuse.measures.spelling import parse_measures
@@ -30,7 +31,7 @@ class Comparison:
             raise InputError(f"baseline: {unknown('run', baseline, evaluations)}")
         found: dict[str, dict[str, Difference]] = {run: {} for run in evaluations if run != baseline}
         for name, measure in evaluations[baseline].measures.items():
-            values = {run: measure.for_testing(each.values[name]) for run, each in evaluations.items()}
+            values = {run: for_testing(measure, each.values[name]) for run, each in evaluations.items()}
             reference = values.pop(baseline)
             for run, difference in differences(values, reference).items():
                 found[run][name] = difference
@@ -46,8 +47,11 @@ def compare(
     shared_topics: bool = False,
     depth: int | None = None,
     registry: Registry | None = None,
+    **options: Unpack[ReadingOptions],
 ) -> Comparison:
     """Evaluate the runs and test each against the one named `baseline`, by default the first."""
     parsed = parse_measures(measures, registry or registry_with())
-    evaluations = evaluate_runs(read_qrels(qrels), read_runs(runs), parsed, shared_topics=shared_topics, depth=depth)
+    evaluations = evaluate_runs(
+        *read_inputs(qrels, runs, Reading.of(options)), parsed, shared_topics=shared_topics, depth=depth
+    )
     return Comparison.of(evaluations, baseline)

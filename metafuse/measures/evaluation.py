@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import attrs
 import numpy as np
@@ -10,7 +10,9 @@ import polars as pl
 
 from metafuse.arrays import Floats, Ints, bounds_of, places_in
 from metafuse.data.coverage import coverage_notes
-from metafuse.data.reading import read_qrels, read_run
+from metafuse.data.doubts import check_labels
+from metafuse.data.options import Reading, ReadingOptions
+from metafuse.data.reading import read_inputs, run_name
 from metafuse.data.tables import Qrels, Run
 from metafuse.defaults import DEFAULT_MEASURES
 from metafuse.errors import InputError, some, warn
@@ -32,7 +34,7 @@ class Evaluation:
 
     @property
     def means(self) -> dict[str, float]:
-        return {name: float(measure.mean(self.values[name])) for name, measure in self.measures.items()}
+        return {name: float(base.mean(measure, self.values[name])) for name, measure in self.measures.items()}
 
     @property
     def by_topic(self) -> dict[str, dict[str, float]]:
@@ -107,12 +109,13 @@ def evaluate_runs(
     """Evaluate every run on the same topics: all judged ones, or those that every run answers."""
     if depth is not None:
         check_whole("depth", depth, 1)
+    check_labels(qrels, min(measure.rel for measure in measures.values()))
     warn(coverage_notes(qrels, runs, unanswered="left out" if shared_topics else "scored as 0"))
     if shared_topics:
         qrels = qrels.only(set(qrels.topics).intersection(*(run.topics for run in runs)))
         if not qrels.topics:
             raise InputError(f"no topic of {qrels.label} is answered by every run")
-    hollow = [name for name, measure in measures.items() if not measure.tracks(qrels.values).any()]
+    hollow = [name for name, measure in measures.items() if not base.located(measure, qrels.values).any()]
     warn([f"{qrels.label}: no label is high enough to count for {some(hollow)}"] if hollow else [])
     evaluator = Evaluator(qrels, measures, depth)
     return {run.name: evaluator(run) for run in runs}
@@ -126,9 +129,10 @@ def evaluate(
     shared_topics: bool = False,
     depth: int | None = None,
     registry: Registry | None = None,
+    **options: Unpack[ReadingOptions],
 ) -> dict[str, float]:
     """Each measure's mean, under its standard name. `qrels` and `run` are anything that the readers take."""
-    return _evaluation(qrels, run, measures, shared_topics, depth, registry).means
+    return _evaluation(qrels, run, measures, shared_topics, depth, registry, options).means
 
 
 def evaluate_per_topic(
@@ -139,16 +143,22 @@ def evaluate_per_topic(
     shared_topics: bool = False,
     depth: int | None = None,
     registry: Registry | None = None,
+    **options: Unpack[ReadingOptions],
 ) -> dict[str, dict[str, float]]:
     """As `evaluate`, but `{topic: {measure: value}}`."""
-    return _evaluation(qrels, run, measures, shared_topics, depth, registry).by_topic
+    return _evaluation(qrels, run, measures, shared_topics, depth, registry, options).by_topic
 
 
 def _evaluation(
-    qrels: Any, run: Any, measures: Any, shared_topics: bool, depth: int | None, registry: Registry | None
+    qrels: Any,
+    run: Any,
+    measures: Any,
+    shared_topics: bool,
+    depth: int | None,
+    registry: Registry | None,
+    options: ReadingOptions,
 ) -> Evaluation:
     parsed = parse_measures(measures, registry or registry_with())
-    [result] = evaluate_runs(
-        read_qrels(qrels), [read_run(run)], parsed, shared_topics=shared_topics, depth=depth
-    ).values()
+    inputs = read_inputs(qrels, {run_name(run): run}, Reading.of(options))
+    [result] = evaluate_runs(*inputs, parsed, shared_topics=shared_topics, depth=depth).values()
     return result

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import attrs
 import numpy as np
 
-from metafuse.arrays import Floats
+from metafuse.arrays import Floats, Ints
 
 ALPHA = 0.05
 SHUFFLES = 10_000
@@ -47,20 +47,31 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def differences(systems: Mapping[str, Floats], baseline: Floats) -> dict[str, Difference]:
-    """Compare per-topic values with the baseline's. The systems form one family for Holm's correction."""
+def differences(
+    systems: Mapping[str, Floats], baseline: Floats, groups: Ints | None = None, *, lower_is_better: bool = False
+) -> dict[str, Difference]:
+    """Compare per-topic values with the baseline's. The systems form one family for Holm's correction.
+
+    `groups` numbers each topic's group of variants. The tests then pair on the groups' means.
+    """
     if not systems:
         return {}
-    gains = np.array([values - baseline for values in systems.values()])
-    gains[np.abs(gains) < _TIE] = 0
+    by_topic = np.array([values - baseline for values in systems.values()])
+    by_topic[np.abs(by_topic) < _TIE] = 0
+    gains = np.array([group_means(row, groups) for row in by_topic])
     t_tests, randomisations = holm([t_test(row) for row in gains]), holm(randomisation_test(gains))
     results = {}
-    for name, row, p_t, p_random in zip(systems, gains, t_tests, randomisations, strict=True):
+    won = -by_topic if lower_is_better else by_topic
+    for name, row, record, p_t, p_random in zip(systems, gains, won, t_tests, randomisations, strict=True):
         mean, margin = float(row.mean()), confidence_margin(row)
         low, high = (None, None) if margin is None else (mean - margin, mean + margin)
-        wins, losses = int((row > 0).sum()), int((row < 0).sum())
-        results[name] = Difference(mean, low, high, wins, len(row) - wins - losses, losses, p_t, p_random)
+        wins, losses = int((record > 0).sum()), int((record < 0).sum())
+        results[name] = Difference(mean, low, high, wins, len(record) - wins - losses, losses, p_t, p_random)
     return results
+
+
+def group_means(values: Floats, groups: Ints | None) -> Floats:
+    return values if groups is None else np.asarray(np.bincount(groups, values) / np.bincount(groups))
 
 
 def confidence_margin(values: Floats) -> float | None:

@@ -45,6 +45,11 @@ _LISTS = {
     "iprec_at_recall": "iprec_at_recall." + ",".join(str(tenth / 10) for tenth in range(11)),
 }
 _OFFICIAL = "num_ret num_rel num_rel_ret map gm_map Rprec bpref recip_rank iprec_at_recall P"
+NOT_IN_ALL_TREC = (
+    "infAP, gm_bpref, Rprec_mult, utility, 11pt_avg, binG, G, ndcg_rel, Rndcg, relative_P, set_relative_P, set_map, "
+    "num_nonrel_judged_ret, rbp_resid, unj"
+)
+_TREC_RBP = re.compile(r"rbp(?:\.p=([\d.]+))?")
 _SPELLING = re.compile(
     r"(?P<name>[^(@]+?)(?P<before>\(.*\))?(?:(?P<mark>[@_.])(?P<at>\d[\d.,]*))?(?P<after>\(.*\))?(?:-l(?P<level>\d+))?",
     re.IGNORECASE,
@@ -75,8 +80,10 @@ def as_trec_eval_reads(spellings: Iterable[str]) -> list[str]:
         "set_P",
         "set_recall",
         "set_F",
+        "rbp",
     ]
-    return [each for spelling in spellings for each in lists.get(spelling.lower(), [spelling])]
+    listed = (each for spelling in spellings for each in lists.get(spelling.lower(), [spelling]))
+    return [f"RBP(p={rbp[1] or 0.9},graded=true)" if (rbp := _TREC_RBP.fullmatch(each)) else each for each in listed]
 
 
 def parse_measure(spelling: str | Measure, registry: Registry) -> Measure:
@@ -100,6 +107,8 @@ def trec_eval_name(measure: Measure, registry: Registry, defaults: Mapping[str, 
     """What trec_eval calls the measure when run with the options in `defaults`, or else our name for it."""
     at = getattr(measure, measure.after_at)
     name = registry.name_of(measure)
+    if name == "RBP" and at is None and getattr(measure, "graded"):  # noqa: B009
+        return "rbp" if (p := getattr(measure, "p")) == 0.9 else f"rbp_p={p}"  # noqa: B009
     theirs = _TREC_EVAL.get(name, (name, None))[at is not None]
     own = {key for key, value in _changed(measure).items() if defaults.get(key) != value} - {measure.after_at}
     if theirs is None or own or any(getattr(measure, key) != value for key, value in defaults.items()):

@@ -63,13 +63,18 @@ def optimize(
             if proposed is None:
                 stopped_by = "optimizer"
                 break
-            points = space.decode(space.repair(proposed[: evaluations - spent]))
+            # Some optimizers never sample, or do not score what they sampled, and would lose the starting points.
+            left_out = [
+                each for each in ([] if spent else view.start) if not np.isclose(proposed, each).all(axis=1).any()
+            ]
+            batch = np.vstack([*left_out, proposed]) if left_out else proposed
+            points = space.decode(space.repair(batch[: evaluations - spent]))
             scores = _scores(function, points)
             winner = int(scores.argmax())
             if scores[winner] > top or not history:
                 best, top = points[winner].copy(), float(scores[winner])
                 history.append((spent + winner + 1, top))
-            spent += len(points)
+            spent, scores = spent + len(points), scores[len(left_out) :]
             if progress:
                 progress(spent, top)
             if target is not None and top >= target:
@@ -109,7 +114,7 @@ class _Guarded:
             raise InputError(f"the optimizer {name!r} works in {span} dimensions (one a run), not {space.dim}")
         try:
             self._search = optimizer.search(space, rng)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self._fault(f"raised {explained(error)}") from error
         if not inspect.isgenerator(self._search):
             raise self._fault("is not a generator; hand over candidates with `scores = yield candidates`")
@@ -139,7 +144,7 @@ class _Guarded:
     def close(self) -> None:
         try:
             self._search.close()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self._fault(f"raised {explained(error)} when it was closed; let GeneratorExit pass") from error
 
     def _fault(self, what: str) -> PluginError:

@@ -22,6 +22,8 @@ class SearchSpace:
         self.budget = budget
         """How many candidates will be scored in all."""
         self.is_simplex = space.is_simplex
+        self.start = np.empty((0, space.dim)) if start is None else start
+        """The user's starting points. The loop scores any that the first batch leaves out."""
         self._space, self._start = space, start
 
     def sample(self, n: int, rng: np.random.Generator) -> Floats:

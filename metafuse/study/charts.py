@@ -30,9 +30,15 @@ class Chart:
 def convergence(results: Results, rows: Sequence[Row]) -> Chart | None:
     """`rows` are those of one point of the sweep."""
     series = [Series(row.method, *zip(*row.curve, strict=True)) for row in rows if row.curve]
-    title = f"Convergence ({rows[0].place})" if rows[0].point else "Convergence"
+    title = "Convergence" + place_of(rows)
     y_label = curve_label(results.kind, results.measures[0])
     return Chart(title, "evaluations", y_label, series, logarithmic=results.kind == "functions") if series else None
+
+
+def place_of(rows: Sequence[Row]) -> str:
+    """The swept values of the rows of one point, to go after a title."""
+    point = {key: value for row in rows for key, value in row.point.items()}
+    return f" ({', '.join(f'{key} = {as_typed(value)}' for key, value in point.items())})" if point else ""
 
 
 def curve_label(kind: str, measure: str) -> str:
@@ -59,19 +65,25 @@ def _by_swept_key(
     height: Callable[[Row], float],
     interval: Callable[[Row], list[float]] | None = None,
 ) -> list[Chart]:
-    """A chart for each swept key, with every other key at its last value."""
-    charts = []
+    """A chart for each swept key, with every other key at its last value. A method that it does not touch is level."""
+    charts, last = [], {key: value for row in results.rows for key, value in row.point.items()}
     for key in results.swept:
-        others = {other: value for other, value in results.rows[-1].point.items() if other != key}
-        rows = [row for row in results.rows if row.figures and all(row.point[k] == v for k, v in others.items())]
-        numeric = all(type(row.point[key]) in (int, float) for row in rows)
-        categories = [] if numeric else list(dict.fromkeys(as_typed(row.point[key]) for row in rows))
+        others = {other: value for other, value in last.items() if other != key}
+        rows = [row for row in results.rows if row.figures and row.holds_at(others)]
+        values = list({as_typed(row.point[key]): row.point[key] for row in rows if key in row.point}.values())
+        numeric = all(type(value) in (int, float) for value in values)
+        values, categories = (sorted(values), []) if numeric else (values, list(map(as_typed, values)))
         series = []
-        for method in dict.fromkeys(row.method for row in rows):
-            own = [row for row in rows if row.method == method]
-            own = sorted(own, key=lambda row: row.point[key]) if numeric else own
-            x = [row.point[key] if numeric else categories.index(as_typed(row.point[key])) for row in own]
-            series.append(Series(method, x, list(map(height, own)), list(map(interval, own)) if interval else []))
+        for method in dict.fromkeys(row.method for row in rows if values):
+            pairs = [
+                (value if numeric else place, row)
+                for place, value in enumerate(values)
+                for row in rows
+                if row.method == method and row.holds_at({key: value})
+            ]
+            own = [row for _, row in pairs]
+            intervals = list(map(interval, own)) if interval else []
+            series.append(Series(method, [x for x, _ in pairs], list(map(height, own)), intervals))
         fixed = ", ".join(f"{other} = {as_typed(value)}" for other, value in others.items())
         if series:
             title = f"{subject} by {key}" + (f" ({fixed})" if fixed else "")
@@ -85,6 +97,7 @@ def trade_off(results: Results) -> Chart | None:
     series = []
     for method in dict.fromkeys(row.method for row in results.rows):
         own = [row.figures for row in results.rows if row.method == method and row.figures]
+        own.sort(key=lambda each: each["utility"])
         if own:
             series.append(Series(method, [each["utility"] for each in own], [each["difference"] for each in own]))
     return (

@@ -1,14 +1,17 @@
 """Expectations: checked for sense before a study runs, and against its rows afterwards."""
 
 import contextlib
+import operator
 from collections.abc import Iterator, Sequence
 
 import attrs
 import numpy as np
 
+from metafuse.arrays import Ints
 from metafuse.calls import as_typed
 from metafuse.errors import InputError, quoted, some, unknown
-from metafuse.measures.significance import ALPHA, p_value, t_test
+from metafuse.measures.base import for_testing
+from metafuse.measures.significance import ALPHA, group_means, p_value, t_test
 from metafuse.measures.spelling import parse_measure, standard_name
 from metafuse.parameters import ParameterError, at_key
 from metafuse.registry import Registry
@@ -29,13 +32,13 @@ def checked_expectations(
     return checked
 
 
-def verdicts(expectations: Sequence[Expectation], rows: Sequence[Row], subject: Subject) -> list[Verdict]:
+def verdicts(expectations: Sequence[Expectation], rows: Sequence[Row], subject: Subject, groups: Ints) -> list[Verdict]:
     found: list[Verdict] = []
     for expected in expectations:
-        for row in rows:
-            if row.method == expected.method and all(row.point[key] == value for key, value in expected.where.items()):
-                rival = next((each for each in rows if each.method == expected.beats and each.point == row.point), None)
-                found += _judged(expected, row, rival, subject)
+        wanted = [row for row in rows if row.holds_at(expected.where)]
+        for row in (row for row in wanted if row.method == expected.method):
+            rivals = [each for each in wanted if each.method == expected.beats and each.holds_at(row.point)]
+            found += _judged(expected, row, rivals, subject, groups)
     return found
 
 
@@ -69,30 +72,35 @@ def _checked(
     return attrs.evolve(expected, measure=measure, where=where, on=on)
 
 
-def _judged(expected: Expectation, row: Row, rival: Row | None, subject: Subject) -> Iterator[Verdict]:
+def _judged(expected: Expectation, row: Row, rivals: list[Row], subject: Subject, groups: Ints) -> Iterator[Verdict]:
     name, on = str(expected.measure), str(expected.on)
-    subject_line = f"{row.label}: {on.replace('_', '-')} {name}"
-    claims = {
-        "at_least": f"{subject_line} is at least {expected.at_least}",
-        "at_most": f"{subject_line} is at most {expected.at_most}",
-        "beats": f"{subject_line} beats {expected.beats}" + (" significantly" if expected.significant else ""),
-    }
-    for kind, claim in claims.items():
-        limit = getattr(expected, kind)
-        if limit is None:
+    start, unfinished = f"{row.label}: {on.replace('_', '-')} {name}", "not all of the trials finished"
+    for words, limit, holds in [
+        ("at least", expected.at_least, operator.ge),
+        ("at most", expected.at_most, operator.le),
+    ]:
+        if limit is not None:
+            claim, value = f"{start} is {words} {limit}", getattr(row, on)[name] if row.complete else None
+            yield (
+                Verdict(claim, False, unfinished)
+                if value is None
+                else Verdict(claim, holds(value, limit), f"it is {value:.6g}")
+            )
+    for rival in rivals:
+        claim = (
+            f"{start} beats {rival.label if len(rivals) > 1 else rival.method}"
+            + " significantly" * expected.significant
+        )
+        if not (row.complete and rival.complete):
+            yield Verdict(claim, False, unfinished)
             continue
-        if not row.complete or (kind == "beats" and not (rival and rival.complete)):
-            yield Verdict(claim, False, "not all of the trials finished")
-            continue
-        value = getattr(row, on)[name]
-        if rival is None or kind != "beats":
-            yield Verdict(claim, value >= limit if kind == "at_least" else value <= limit, f"it is {value:.6g}")
-            continue
-        other = getattr(rival, on)[name]
+        value, other = getattr(row, on)[name], getattr(rival, on)[name]
         met = value < other if name in subject.lower_is_better else value > other
         detail = f"{value:.6g} against {other:.6g}"
         if expected.significant:
-            ours, theirs = (subject.measures[name].for_testing(np.array(each.per_topic[name])) for each in (row, rival))
-            p = t_test(ours - theirs)
+            ours, theirs = (
+                for_testing(subject.measures[name], np.array(each.per_topic[name])) for each in (row, rival)
+            )
+            p = t_test(group_means(ours - theirs, groups))
             met, detail = met and p < ALPHA, f"{detail}, uncorrected p {p_value(p)}"
         yield Verdict(claim, met, detail)

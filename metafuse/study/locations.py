@@ -8,7 +8,7 @@ import time
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-from metafuse.data.reading import files_in
+from metafuse.data.naming import Found, files_in, runs_among
 from metafuse.data.sources import plain_name
 from metafuse.errors import InputError, quoted, some
 from metafuse.study.scenario import Location
@@ -16,8 +16,18 @@ from metafuse.study.scenario import Location
 _RETRY_PAUSES = (1, 2, 4)  # seconds
 
 
-def locate(entry: str | Location, folder: Path, *, fetch: bool = True) -> list[tuple[str, Path]]:
-    """The files that an entry stands for, each with the name that it would have as a run."""
+def locate(
+    entry: str | Location,
+    folder: Path,
+    *,
+    fetch: bool = True,
+    qrels: Path | None = None,
+    notes: list[str] | None = None,
+) -> list[tuple[str, Path | Found]]:
+    """The files that an entry stands for, each with the name that it would have as a run.
+
+    With `notes`, the entry is one of runs. The files of a folder or a glob that are not runs are then passed over.
+    """
     location = Location(path=entry) if isinstance(entry, str) else entry
     name, text = location.name, location.path
     if text is None:
@@ -29,13 +39,17 @@ def locate(entry: str | Location, folder: Path, *, fetch: bool = True) -> list[t
         name, files = text[:at], _matches(text[at + 1 :], folder)
     if not files:
         raise InputError(f"no file matches {quoted(text)} in {folder}; --data DIR says where to look")
+    if notes is not None and not name and files != [_literal(text, folder)]:
+        found, passed_over = runs_among(files, text, qrels)
+        notes += passed_over
+        return [(plain_name(file), file) for file in found]
     if name and len(files) > 1:
         raise InputError(f"{quoted(text)} matches {len(files)} files, which cannot all be called {quoted(name)}")
     return [(name or plain_name(file), file) for file in files]
 
 
 def locate_one(entry: str | Location, folder: Path, *, fetch: bool = True) -> Path:
-    files = [file for _, file in locate(entry, folder, fetch=fetch)]
+    files = [Path(file) for _, file in locate(entry, folder, fetch=fetch)]
     if len(files) > 1:
         raise InputError(f"one file is needed, but {len(files)} match: {some(file.name for file in files)}")
     return files[0]
@@ -54,8 +68,12 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _literal(text: str, folder: Path) -> Path:
+    return folder / os.path.expanduser(text)  # noqa: PTH111, as pathlib raises for an unknown user
+
+
 def _matches(text: str, folder: Path) -> list[Path]:
-    literal = folder / os.path.expanduser(text)  # noqa: PTH111, as pathlib raises for an unknown user
+    literal = _literal(text, folder)
     if os.path.lexists(literal):
         return files_in(literal) if literal.is_dir() else [literal]
     found = glob.glob(os.path.expanduser(text), root_dir=folder, recursive=True)  # noqa: PTH111, PTH207

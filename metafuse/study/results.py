@@ -1,5 +1,6 @@
 """A study's results, as results.json holds them. Every report is drawn from these alone."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from metafuse.measures.significance import Difference
 from metafuse.parameters import build
 from metafuse.study.trial import Description
 
-FORMAT, VERSION = "metafuse-results", 1
+FORMAT, VERSION = "metafuse-results", 2
 OWNER_FILE = "study.json"
 
 
@@ -23,6 +24,7 @@ class Row:
 
     method: str
     point: dict[str, Any]
+    """The values of those swept keys that apply to the method."""
     held_out: dict[str, float] | None = None
     training: dict[str, float] | None = None
     trials: int
@@ -49,6 +51,10 @@ class Row:
         """The held-out figures, or where nothing is held out the training ones."""
         return self.held_out or self.training or {}
 
+    def holds_at(self, point: Mapping[str, Any]) -> bool:
+        """A row holds at every value of a swept key that does not apply to it."""
+        return all(self.point.get(key, value) == value for key, value in point.items())
+
     @property
     def place(self) -> str:
         return ", ".join(f"{key} = {as_typed(value)}" for key, value in self.point.items())
@@ -67,12 +73,14 @@ class Verdict:
 
 @attrs.frozen
 class Ranks:
-    """How the optimizers rank on the training figure, over independent repeats."""
+    """How the optimizers rank on the training score. The repeats are the blocks of Friedman's test."""
 
     mean: dict[str, float]
     repeats: int
     p_friedman: float | None
     critical_difference: float
+    repeat: str = "repeat"
+    """What a block is: a problem or a seed."""
 
 
 @attrs.frozen(kw_only=True)
@@ -108,10 +116,16 @@ class Results:
 
     @property
     def swept(self) -> list[str]:
-        return list(self.rows[0].point)
+        return list(
+            dict.fromkeys(key for row in sorted(self.rows, key=lambda row: -len(row.point)) for key in row.point)
+        )
 
     def baseline_of(self, row: Row) -> Row:
-        return next(each for each in self.rows if each.method == self.baseline and each.point == row.point)
+        return baseline_of(row, (each for each in self.rows if each.method == self.baseline))
+
+    def rows_beside(self, row: Row) -> list[Row]:
+        """One row for each method, at this row's swept values and at the last value of every other key."""
+        return list({each.method: each for each in self.rows if each.holds_at(row.point)}.values())
 
     def save(self, folder: Path) -> None:
         content = attrs.asdict(self, filter=lambda _, value: value is not self.trials) | {"trials": self.trials}
@@ -125,18 +139,31 @@ class Results:
         content = read_document(path)
         try:
             results = build(cls, versioned(content, FORMAT, VERSION))
+            if content["version"] == 1:
+                results = results._from_version_1()
             results._check()
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         return results
 
+    def _from_version_1(self) -> "Results":
+        """Version 1 counted a higher value as a win even where lower is better."""
+
+        def corrected(row: Row) -> Row:
+            swapped = {
+                name: attrs.evolve(each, wins=each.losses, losses=each.wins)
+                for name, each in row.against_baseline.items()
+                if name in self.lower_is_better
+            }
+            return attrs.evolve(row, against_baseline=row.against_baseline | swapped)
+
+        return attrs.evolve(self, rows=list(map(corrected, self.rows)))
+
     def _check(self) -> None:
         """What the reports rely on, beyond the types."""
-        methods, names = {row.method for row in self.rows}, set(self.measures)
-        sound = (
-            bool(names)
-            and self.baseline in methods
-            and len(self.rows) == len(methods) * len({row.place for row in self.rows})
+        names, baselines = set(self.measures), [row for row in self.rows if row.method == self.baseline]
+        sound = bool(names and baselines) and all(
+            any(each.holds_at(row.point) for each in baselines) for row in self.rows
         )
         sound &= all({"method", "point"} <= trial.keys() for trial in self.trials)
         for row in self.rows:
@@ -145,6 +172,11 @@ class Results:
             sound &= all(len(pair) == 2 for pair in [*row.curve, *row.intervals.values()])
         if not sound:
             raise InputError("its parts do not agree with each other; run the scenario again to rebuild it")
+
+
+def baseline_of(row: Row, baselines: Iterable[Row]) -> Row:
+    """The baseline's row at the same swept values. A key that applies to the baseline alone is at its first value."""
+    return next(each for each in baselines if each.holds_at(row.point))
 
 
 def results_file(where: PathLike) -> Path:

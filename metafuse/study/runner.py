@@ -70,7 +70,7 @@ class Runner:
             if bench is None:
                 yield events.StudyFinished("cancelled", False, None)
                 return
-            yield from map(events.Notice, [*self.study.notes, *bench.description.notes])
+            yield from map(events.Notice, [*self.study.notes, *bench.description.notes, *self.study.limitations(bench)])
             trials = self.study.trials(bench)
             self._store.claim()
             twins: dict[str, list[Trial]] = {}

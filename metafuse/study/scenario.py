@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import attrs
 
+from metafuse.data.options import Reading
 from metafuse.data.simulator import Simulation
 from metafuse.fairness.simulator import FairSimulation
 from metafuse.parameters import REQUIRED, ParameterError, param
@@ -32,14 +33,16 @@ class Location:
 
 
 @attrs.frozen(kw_only=True)
-class Data:
+class Data(Reading):
     qrels: str | Location | None = param(None, "The judgments")
     runs: tuple[str | Location, ...] | str = param((), "The runs: files, folders, globs or NAME=PATH")
     groups: str | Location | None = param(None, "A file of run names and their groups, with a tab between")
     exclude: tuple[str, ...] = param((), "Names of runs to leave out; * and ? are wildcards")
-    distances: tuple[str, ...] = param((), "Names of the runs in which a lower score is the better one")
-    on_bad_line: Literal["error", "skip"] = param("error", "Refuse a file with a bad line, or drop such lines")
     simulate: Simulation | None = param(None, "Simulate the qrels and runs instead")
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**{field.name: getattr(self, field.name) for field in attrs.fields(Reading)})
 
 
 @attrs.frozen(kw_only=True)
@@ -86,6 +89,9 @@ class Protocol:
     )
     test: tuple[str | int, ...] | str | None = param(
         None, "Topics to hold out. Give one of the two, and the other is the rest"
+    )
+    topic_groups: str | None = param(
+        None, 'A file of topics and their groups, or "none"; if unset, topics with nearly the same relevant documents'
     )
     seeds: int | tuple[int, ...] = param(
         1, "How many seeds to repeat with, counting up from `seed`; or a list of them", ge=0
@@ -156,7 +162,7 @@ class Scenario:
         """For a study of another kind, in which they would have no effect."""
         plain: Any
         for name, plain in [
-            ("data", Data(on_bad_line=self.data.on_bad_line)),
+            ("data", Data(**attrs.asdict(self.data.reading, recurse=False))),
             ("protocol", Protocol(seeds=self.protocol.seeds)),
         ]:
             for key, value in attrs.asdict(plain, recurse=False).items():

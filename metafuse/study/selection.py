@@ -5,8 +5,10 @@ from pathlib import Path
 import attrs
 
 from metafuse.data.coverage import coverage_notes
-from metafuse.data.faults import OnBadLine
-from metafuse.data.reading import load_qrels, load_run, name_clash
+from metafuse.data.doubts import check_labels, check_order
+from metafuse.data.naming import name_clash
+from metafuse.data.options import OnBadLine, Reading
+from metafuse.data.reading import load_qrels, load_run
 from metafuse.data.sources import plain_name
 from metafuse.data.tables import Qrels, Run
 from metafuse.errors import InputError
@@ -72,6 +74,8 @@ class Selection:
         if not isinstance(qrels, Qrels):
             return Picked(path, "run", notes=run.notes)
         try:
+            check_labels(qrels, 1)
+            check_order([run], qrels)
             notes = (*run.notes, *coverage_notes(qrels, [run]))
         except InputError as error:
             return Picked(path, "run", error=str(error))
@@ -86,8 +90,10 @@ class Selection:
         key = path, role, self.on_bad_line
         if key not in self._read:
             try:
-                reading = self.on_bad_line
-                self._read[key] = load_qrels(path, reading) if role == "qrels" else load_run(path, None, reading, False)
+                reading = Reading(on_bad_line=self.on_bad_line)
+                self._read[key] = (
+                    load_qrels(path, reading) if role == "qrels" else load_run(path, plain_name(path), reading)
+                )
             except InputError as error:
                 self._read[key] = str(error)
         return self._read[key]

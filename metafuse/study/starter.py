@@ -7,10 +7,11 @@ from pathlib import Path
 import tomlkit
 
 from metafuse.data.atomic import write_text
-from metafuse.data.reading import name_runs
+from metafuse.data.naming import name_runs
+from metafuse.data.options import Reading
 from metafuse.data.sources import PathLike, plain_name
 from metafuse.errors import InputError
-from metafuse.parameters import REQUIRED
+from metafuse.parameters import REQUIRED, values_of
 from metafuse.registry import Registry
 from metafuse.study.locations import relative_path
 from metafuse.study.trial import Table
@@ -32,7 +33,7 @@ measures = ["AP", "nDCG@10"]  # the first is optimised
 qrels = {qrels}
 runs = [
 {runs}]
-on_bad_line = "{on_bad_line}"  # "error" refuses a file with a bad line; "skip" drops such lines and counts them
+{options}on_bad_line = "{on_bad_line}"  # "error" refuses a file with a bad line; "skip" drops such lines
 
 [protocol]
 # folds = 5  # or "odd-even"; or list the held-out topics: test = ["651-700"]
@@ -64,14 +65,22 @@ def offered_methods(registry: Registry) -> dict[str, tuple[Table, str]]:
     return {name: offered[name] for name in [*STARTER_METHODS, *offered]}
 
 
+def _inline(value: object) -> str:
+    array = tomlkit.array()
+    array.append(value)
+    return array.as_string()[1:-1]
+
+
 def write_starter(
     path: PathLike,
     qrels: str,
     runs: Sequence[str],
     methods: Mapping[str, Table] = STARTER_METHODS,
-    on_bad_line: str = "error",
+    reading: Reading | None = None,
 ) -> None:
-    target, named = Path(path), name_runs(runs)
+    target, named = Path(path), name_runs(runs, qrels)
+    reading = reading or Reading()
+    reading.check_names(named)
     if os.path.lexists(target):
         raise InputError(f"{path}: exists already; choose another name")
     for file in (qrels, *named.values()):
@@ -91,7 +100,10 @@ def write_starter(
         title=text(f"Fusing {len(named)} runs"),
         qrels=text(relative(qrels)),
         runs="".join(f"    {text(entry)},\n" for entry in entries),
-        on_bad_line=on_bad_line,
+        options="".join(
+            f"{key} = {_inline(value)}\n" for key, value in values_of(reading).items() if value and key != "on_bad_line"
+        ),
+        on_bad_line=reading.on_bad_line,
         methods=tomlkit.dumps({"methods": methods}),
         last=text(list(methods)[-1]),
     )

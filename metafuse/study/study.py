@@ -83,18 +83,22 @@ class Study:
     def title(self) -> str:
         return self.scenario.title or self.name
 
+    def limitations(self, bench: Bench) -> list[str]:
+        return list(dict.fromkeys(note for variant in self.variants for note in bench.check(variant.settings)))
+
     def trials(self, bench: Bench) -> list[Trial]:
         """Row by row. Trials that would do the very same work have the same key."""
         trials = []
-        cases = {json.dumps(point): bench.cases(point) for point in self.points}
+        points = {json.dumps(variant.point): variant.point for variant in self.variants}
+        cases_at = {key: bench.cases(point) for key, point in points.items()}
         for variant in self.variants:
             code = code_fingerprint(self.registry, variant.settings, self.subject.measures.values())
-            work = digest(variant.settings, list(self.subject.measures), code)
+            work = digest(variant.settings, list(self.subject.measures), code, bench.check(variant.settings))
             seeded = self.subject.uses_seed(variant.settings)
             trials += [
                 Trial(variant, case, seed, digest(work, case.fingerprint, [seed, case.draw] if seeded else None))
                 for seed in self.scenario.seeds
-                for case in cases[json.dumps(variant.point)]
+                for case in cases_at[json.dumps(variant.point)]
             ]
         return trials
 

@@ -1,7 +1,6 @@
 """From the outcomes of trials to a study's results. The order in which the trials ran plays no part."""
 
 import itertools
-import os
 import platform
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
@@ -11,10 +10,14 @@ import attrs
 import numpy as np
 
 from metafuse import __version__
-from metafuse.measures.significance import ALPHA, confidence_margin, differences
+from metafuse.arrays import Ints
+from metafuse.data.topic_groups import group_numbers
+from metafuse.measures import base
+from metafuse.measures.significance import ALPHA, confidence_margin, differences, group_means
 from metafuse.study.expectations import verdicts
 from metafuse.study.fingerprints import components_in
-from metafuse.study.results import Ranks, Results, Row
+from metafuse.study.locations import relative_path
+from metafuse.study.results import Ranks, Results, Row, baseline_of
 from metafuse.study.study import Study
 from metafuse.study.trial import Bench, Outcome, Subject, Table, Trial
 
@@ -32,7 +35,9 @@ def summarise(
     subject = study.subject
     by_row = [list(group) for _, group in itertools.groupby(trials, lambda trial: trial.variant)]
     rows = [_row(group, outcomes, subject, bench) for group in by_row]
-    rows = [row for _, peers in itertools.groupby(rows, lambda row: row.place) for row in _compared(list(peers), study)]
+    groups = group_numbers(bench.description.topics, bench.description.topic_groups)
+    rows = _compared(rows, study, groups)
+    notes = [*study.notes, *bench.description.notes, *study.limitations(bench)]
     components = {
         (each.kind, each.name): {
             "kind": each.kind,
@@ -53,13 +58,13 @@ def summarise(
         holds_out=subject.holds_out,
         baseline=study.baseline,
         rows=rows,
-        expectations=verdicts(study.expectations, rows, subject),
+        expectations=verdicts(study.expectations, rows, subject, groups),
         ranks=_ranks(by_row, outcomes, study),
-        data=attrs.evolve(bench.description, notes=[*study.notes, *bench.description.notes]),
+        data=attrs.evolve(bench.description, notes=notes),
         seeds=list(study.scenario.seeds),
         scenario=study.table,
         scenario_name=study.name,
-        data_folder=os.path.relpath(study.folder.resolve(), out.resolve()),
+        data_folder=relative_path(study.folder.resolve(), out.resolve()),
         versions={"metafuse": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in ("numpy", "numba")},
         plugins=list(components.values()),
@@ -111,41 +116,54 @@ def _with_held_out(
     row: Row, repeats: list[list[Trial]], outcomes: Mapping[str, Outcome], subject: Subject, bench: Bench
 ) -> Row:
     order = np.argsort([topic for trial in repeats[0] for topic in bench.held_out_topics(trial.case)], kind="stable")
+    groups = group_numbers(bench.description.topics, bench.description.topic_groups)
     held_out, per_topic, intervals = {}, {}, {}
     for name, measure in subject.measures.items():
         stitched = [np.concatenate([outcomes[trial.key].per_topic[name] for trial in repeat]) for repeat in repeats]
         values = np.column_stack(stitched)[order]
-        held_out[name] = _mean(measure.mean(values).tolist())
+        held_out[name] = _mean(base.mean(measure, values).tolist())
         per_topic[name] = values.mean(axis=1).tolist()
-        margin = confidence_margin(values.mean(axis=1))
+        margin = confidence_margin(group_means(values.mean(axis=1), groups))
         if margin is not None and np.isclose(values.mean(), held_out[name]):  # not for a geometric mean or a sum
             intervals[name] = [held_out[name] - margin, held_out[name] + margin]
     return attrs.evolve(row, held_out=held_out, per_topic=per_topic, intervals=intervals)
 
 
-def _compared(rows: list[Row], study: Study) -> list[Row]:
-    """Test the rows of one point against its baseline. Repeats are averaged first, so pairs are topics."""
-    usable = {row.method: row for row in rows if row.complete and row.per_topic}
-    found: dict[str, Table] = {row.method: {} for row in rows}
-    for name, measure in study.subject.measures.items() if study.baseline in usable else ():
-        values = {method: measure.for_testing(np.array(row.per_topic[name])) for method, row in usable.items()}
-        reference = values.pop(study.baseline)
-        for method, difference in differences(values, reference).items():
-            found[method][name] = difference
-    return [attrs.evolve(row, against_baseline=found[row.method]) for row in rows]
+def _compared(rows: list[Row], study: Study, groups: Ints) -> list[Row]:
+    """Test each row against its baseline. Repeats are averaged first, so the pairs are topics or groups of them."""
+    baselines, subject = [row for row in rows if row.method == study.baseline], study.subject
+    found: dict[str, Table] = {row.label: {} for row in rows}
+    families: dict[str, list[Row]] = {}
+    for row in rows:
+        if row.method != study.baseline and row.complete and row.per_topic:
+            families.setdefault(baseline_of(row, baselines).label, []).append(row)
+    for baseline in (each for each in baselines if each.complete and each.label in families):
+        for name, measure in subject.measures.items():
+            reference, *values = (
+                base.for_testing(measure, np.array(row.per_topic[name]))
+                for row in [baseline, *families[baseline.label]]
+            )
+            systems = dict(zip((row.label for row in families[baseline.label]), values, strict=True))
+            compared = differences(systems, reference, groups, lower_is_better=name in subject.lower_is_better)
+            for label, difference in compared.items():
+                found[label][name] = difference
+    return [attrs.evolve(row, against_baseline=found[row.label]) for row in rows]
 
 
 def _ranks(by_row: list[list[Trial]], outcomes: Mapping[str, Outcome], study: Study) -> Ranks | None:
-    """Friedman's test and Nemenyi's critical difference, where seeds give independent repeats of the searches."""
+    """Friedman's test and Nemenyi's critical difference. The blocks are the problems, or with one problem the seeds."""
     name = next(iter(study.subject.measures))
-    # Folds, draws and swept values share their seed and their topics, so they are averaged and not counted.
-    found: dict[str, dict[tuple[int, str], list[float]]] = {}
-    for trial in (trial for trials in by_row for trial in trials if "optimizer" in trial.variant.settings):
-        value = outcomes[trial.key].training[name] if trial.key in outcomes else np.nan
-        found.setdefault(trial.variant.method, {}).setdefault((trial.seed, trial.case.problem), []).append(value)
-    means = {method: [np.mean(each) for each in repeats.values()] for method, repeats in found.items()}
+    trials = [trial for trials in by_row for trial in trials if "optimizer" in trial.variant.settings]
+    problems = len({trial.case.problem for trial in trials})
+    # Whatever is repeated within a block is not independent of it, and so is averaged and not counted.
+    found: dict[str, dict[object, list[float]]] = {}
+    for trial in trials:
+        value = outcomes[trial.key].training.get(name, np.nan) if trial.key in outcomes else np.nan
+        block = trial.case.problem if problems > 1 else trial.seed
+        found.setdefault(trial.variant.method, {}).setdefault(block, []).append(value)
+    means = {method: [np.mean(each) for each in blocks.values()] for method, blocks in found.items()}
     columns = {method: values for method, values in means.items() if not np.isnan(values).any()}
-    if len(columns) < 2 or len(study.scenario.seeds) < 5:
+    if len(columns) < 2 or max(problems, len(study.scenario.seeds)) < 5:
         return None
     from scipy import stats
 
@@ -154,7 +172,13 @@ def _ranks(by_row: list[list[Trial]], outcomes: Mapping[str, Outcome], study: St
     count, repeats = ranks.shape
     p = float(stats.friedmanchisquare(*values).pvalue) if count > 2 and np.ptp(ranks) else None
     critical = stats.studentized_range.ppf(1 - ALPHA, count, np.inf) * np.sqrt(count * (count + 1) / (12 * repeats))
-    return Ranks(dict(zip(columns, ranks.mean(axis=1).tolist(), strict=True)), repeats, p, float(critical))
+    return Ranks(
+        dict(zip(columns, ranks.mean(axis=1).tolist(), strict=True)),
+        repeats,
+        p,
+        float(critical),
+        "problem" if problems > 1 else "seed",
+    )
 
 
 def _mean_curve(histories: list[list[list[float]]]) -> list[list[float]]:

@@ -60,7 +60,7 @@ def summary_table(results: Results, *, brief: bool = False) -> TextTable:
     for index, row in enumerate(results.rows):
         cells = [
             row.method + ("" if row.complete else f" ({row.finished} of {row.trials} trials)"),
-            *map(as_typed, row.point.values()),
+            *(as_typed(row.point.get(key, "")) for key in swept),
         ]
         for column, name in enumerate(results.measures):
             cells.append(("* " if (index, column) in best else "") + figure(row.figures.get(name)))
@@ -96,7 +96,7 @@ def rank_table(results: Results) -> TextTable | None:
     ]
     friedman = "" if ranks.p_friedman is None else f" Friedman test: p {p_value(ranks.p_friedman)}."
     legend = [
-        f"Ranks by the {results.measures[0]} that the search reached, over {counted(ranks.repeats, 'repeat')}; "
+        f"Ranks by the {results.measures[0]} that the search reached, over {counted(ranks.repeats, ranks.repeat)}; "
         f"1 is best.{friedman}",
         f"Mean ranks more than {ranks.critical_difference:.2f} apart differ at p < {ALPHA} (Nemenyi).",
     ]
@@ -108,36 +108,44 @@ def _comparison(results: Results, row: Row) -> tuple[str, str, str]:
     difference = row.against_baseline.get(name)
     if difference is None:
         return ("baseline" if row.method == results.baseline else ""), "", ""
-    wins = difference.wins
-    losses = difference.losses
     gain = row.figures[name] - results.baseline_of(row).figures[name]
     if name in results.lower_is_better:
-        wins, losses, gain = losses, wins, -gain
+        gain = -gain
     mark = "† " if difference.significant else ""
-    return f"{mark}{gain:+.4f}", f"{wins}/{difference.ties}/{losses}", p_value(difference.p_t_test)
+    return f"{mark}{gain:+.4f}", difference.record, p_value(difference.p_t_test)
 
 
 def _best_cells(results: Results) -> set[tuple[int, int]]:
-    """For each measure, the best complete rows at each point of the sweep."""
-    cells = set()
+    """For each measure, the best complete rows among those that agree on the swept keys of every method."""
+    cells, common = set(), _common_keys(results)
+    places = [repr([row.point[key] for key in common]) for row in results.rows]
     for column, name in enumerate(results.measures):
         sign = -1 if name in results.lower_is_better else 1
         values = {index: sign * row.figures[name] for index, row in enumerate(results.rows) if row.complete}
         tops: dict[str, float] = {}
         for index, value in values.items():
-            place = results.rows[index].place
+            place = places[index]
             tops[place] = max(value, tops.get(place, value))
-        cells |= {(index, column) for index, value in values.items() if value == tops[results.rows[index].place]}
+        cells |= {(index, column) for index, value in values.items() if value == tops[places[index]]}
     return cells
+
+
+def _common_keys(results: Results) -> list[str]:
+    return [key for key in results.swept if all(key in row.point for row in results.rows)]
 
 
 def _legend(results: Results, brief: bool) -> list[str]:
     lower = f" Lower is better for {', '.join(results.lower_is_better)}." if results.lower_is_better else ""
-    lines = [f"* the best{' at its swept values' if results.swept else ''}.{lower}"]
+    common = _common_keys(results)
+    lines = [f"* the best{' for its ' + ' and '.join(common) if common else ''}.{lower}"]
     if results.holds_out:
         record = "" if brief else " W/T/L: topics won, tied and lost."
+        baseline = results.baseline_of(results.rows[0])
+        fixed = [key for key in baseline.point if key not in common]
+        first = ", ".join(f"{key} = {as_typed(baseline.point[key])}" for key in fixed)
+        where = f" at the same swept values, or at {first} for a row that has none" if fixed else ""
         lines += [
-            f"Gain: in {results.measures[0]}, over {results.baseline}.{record}",
+            f"Gain: in {results.measures[0]}, over {results.baseline}{where}.{record}",
             f"p: paired t-test over topics, Holm-corrected; † marks p < {ALPHA}, a gain or loss unlikely to be chance.",
             _ABOUT_TRAINING[results.kind],
         ]

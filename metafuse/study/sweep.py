@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+from collections.abc import Collection
 
 from metafuse.calls import parse_call
 from metafuse.errors import InputError, explained, quoted, unknown
@@ -30,11 +31,20 @@ def points_of(scenario: Scenario) -> list[Table]:
 
 
 def variants_of(scenario: Scenario, subject: Subject, points: list[Table], optimizers: list[str]) -> list[Variant]:
-    """A swept or default key goes to every method on which it has a bearing, and must have one on some."""
+    """A swept or default key goes to every method on which it has a bearing, and must have one on some.
+
+    A method has one variant for each combination of the swept keys that apply to it.
+    """
     tables, extra, defaults = _method_tables(scenario, optimizers), subject.extra_methods(), _defaults(scenario)
     if taken := extra.keys() & tables.keys():
         raise ParameterError(f"methods.{min(taken)}", "this name is taken by the row that best_member adds")
-    used, offered, variants = set(subject.own_sweeps), set[str](), []
+    used, offered, variants = set(subject.own_sweeps), set[str](), dict[str, Variant]()
+
+    def add(name: str, point: Table, keys: Collection[str], settings: Table) -> None:
+        own = {key: value for key, value in point.items() if key in keys or key in subject.own_sweeps}
+        variants.setdefault(repr((name, own)), Variant(name, own, settings))
+        used.update(own)
+
     for point in points:
         for name, table in tables.items():
             prefix = f"methods.{name}."
@@ -43,15 +53,16 @@ def variants_of(scenario: Scenario, subject: Subject, points: list[Table], optim
             swept |= {key.removeprefix(prefix): key for key in point if key.startswith(prefix)}
             if swept.keys() >= BUDGETS:
                 raise ParameterError("sweep", "sweep the budget as evaluations or as iterations, not both")
-            method = _Draft(subject, table, f"methods.{name}")
+            method, applied = _Draft(subject, table, f"methods.{name}"), []
             for key in sorted(defaults.keys() | swept.keys(), key=_stage):
                 if key in swept:
-                    used.update([swept[key]] if method.apply(key, point[swept[key]], "sweep") else [])
+                    applied += [swept[key]] if method.apply(key, point[swept[key]], "sweep") else []
                 elif not method.states(key):
                     method.apply(key, defaults[key], "defaults")
             offered |= method.keys
-            variants.append(Variant(name, point, method.settings))
-        variants += [Variant(name, point, settings) for name, settings in extra.items()]
+            add(name, point, applied, method.settings)
+        for name, settings in extra.items():
+            add(name, point, (), settings)
     # A default may outlive the last method that needs it, but must still make sense for a new one.
     spare = _Draft(subject, subject.new_method, "defaults")
     unused = {f"sweep.{key}": key for key in points[0] if key not in used}
@@ -63,7 +74,16 @@ def variants_of(scenario: Scenario, subject: Subject, points: list[Table], optim
     if unused:
         path, key = min(unused.items())
         raise ParameterError(path, "no method has it: " + unknown("key", key, [*subject.own_sweeps, *sorted(offered)]))
-    return variants
+    # The rows that share their data stand together, method by method.
+    places = {each: place for place, each in enumerate(dict.fromkeys(_data_of(point, subject) for point in points))}
+    methods = [*tables, *extra]
+    return sorted(
+        variants.values(), key=lambda each: (places[_data_of(each.point, subject)], methods.index(each.method))
+    )
+
+
+def _data_of(point: Table, subject: Subject) -> str:
+    return repr([point.get(key) for key in subject.own_sweeps])
 
 
 class _Draft:

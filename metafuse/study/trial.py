@@ -22,6 +22,7 @@ class Variant:
 
     method: str
     point: Table
+    """The values of those swept keys that apply to the method."""
     settings: Table
     """All that the method does, spelled out. Variants with equal settings share their trials."""
 
@@ -69,6 +70,8 @@ class Description:
 
     caption: str
     topics: list[str]
+    topic_groups: dict[str, str] = attrs.Factory(dict)
+    """The group of each topic that has variants."""
     inputs: list[Table] = attrs.Factory(list)
     simulated: bool = False
     notes: list[str] = attrs.Factory(list)
@@ -83,6 +86,9 @@ class Bench(Protocol):
     def description(self) -> Description: ...
 
     def cases(self, point: Table) -> Sequence[Case]: ...
+
+    def check(self, settings: Table) -> list[str]:
+        """Refuse a method that the data would mislead, and warn of anything here that changes its results."""
 
     def held_out_topics(self, case: Case) -> Sequence[str]: ...
 

@@ -12,7 +12,8 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Button, Checkbox, ContentSwitcher, DataTable, DirectoryTree, Input, Label, Static
 
 from metafuse.data.faults import SKIP_ADVICE
-from metafuse.data.reading import files_in
+from metafuse.data.naming import files_in, other_than_a_run
+from metafuse.data.options import Reading
 from metafuse.data.sources import plain_name
 from metafuse.errors import InputError, counted
 from metafuse.registry import Registry
@@ -113,7 +114,8 @@ class NewStudy(Page):
     def action_add_folder(self) -> None:
         def add_all(folder: Path) -> None:
             for file in files_in(folder):
-                self._selection.add(file)
+                if other_than_a_run(file) in (None, "qrels"):
+                    self._selection.add(file)
 
         if path := self._under_cursor():
             self._change(lambda: add_all(path if path.is_dir() else path.parent))
@@ -153,7 +155,11 @@ class NewStudy(Page):
             if not methods:
                 raise InputError("Tick at least one method.")
             write_starter(
-                path, str(selection.qrels_path), list(map(str, selection.run_paths)), methods, selection.on_bad_line
+                path,
+                str(selection.qrels_path),
+                list(map(str, selection.run_paths)),
+                methods,
+                Reading(on_bad_line=selection.on_bad_line),
             )
         except (InputError, OSError) as error:
             self.say(str(error), error=True)

@@ -212,5 +212,5 @@ class ResultsPage(Page):
                 "Expectations and notes" if name == "checks" else f"{name.title()} of {row.label}"
             )
             panel.query_one(Static).update(texts[name](max(30, panel.size.width - 2)))
-        if chart := charts.convergence(results, [each for each in results.rows if each.point == row.point]):
+        if chart := charts.convergence(results, results.rows_beside(row)):
             self.query_one("#convergence", ChartView).show(chart, self._methods)

@@ -121,13 +121,6 @@ def test_two_runs_may_not_share_a_name():
         mf.read_runs(["a/run", "b/run.gz"])
 
 
-def test_rising_scores_are_warned_of_and_can_be_declared():
-    path = written(b"1 Q0 a 1 0.1 t\n1 Q0 b 2 0.2 t\n")
-    with pytest.warns(mf.InputWarning, match="rise with its ranks in 1 of 1 step.*--distances"):
-        assert mf.evaluate({"1": {"a": 1}}, path, "RR") == {"RR": 0.5}
-    assert mf.evaluate({"1": {"a": 1}}, mf.read_run(path, distances=True), "RR") == {"RR": 1.0}
-
-
 def test_gaps_between_run_and_qrels_are_counted():
     with pytest.warns(mf.InputWarning) as caught:
         mf.evaluate({"1": {"a": 1}, "2": {"a": 1}}, {"1": {"x": 1.0}, "3": {"y": 1.0}})

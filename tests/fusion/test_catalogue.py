@@ -118,5 +118,5 @@ def test_tuning_finds_the_k_that_suits_the_data():
         {t: listing("hit", "x", "y", *rest)["1"] for t in "12"},
         {t: listing("a", "b", "c", *rest)["1"] for t in "12"},
     ]
-    model = mf.train({topic: {"hit": 1} for topic in "12"}, runs, fusion="rrf", tune=True)
+    model = mf.train({topic: {"hit": 1} for topic in "12"}, runs, fusion="rrf", tune=True, topic_groups="none")
     assert (model.fusion.k, model.about["training"]) == (1, {"AP": 1})

@@ -43,7 +43,8 @@ def test_the_kernel_equals_a_plain_sort(seed, kernel):
 def test_any_measure_is_optimised_as_it_is_reported(name):
     name, rng = "SetP" if name == "P" else name, np.random.default_rng(1)
     qrels, runs = oracles.awkward_inputs(rng, topics=8)
-    model = fit(Training(judged_pool(qrels, runs), Method.of(registry_with(), "combsum", depth=25)))
+    method = Method.of(registry_with(), "combsum", depth=25)
+    model = fit(Training(judged_pool(qrels, runs, method), method))
     weights = exact_weights(rng, 10, 3)
     for row, value in zip(weights, mf.Objective(qrels, runs, measure=name, depth=25)(weights), strict=True):
         model.state["weights"] = dict(zip(model.runs, row, strict=True))
@@ -62,7 +63,8 @@ def test_values_depend_on_neither_threads_nor_batch_nor_scale(kernel):
 
 def test_crowded_topics_are_sorted_beside_counted_ones():
     qrels, runs = mf.simulate(topics=8, runs=3, relevant=400, skew=1)
-    training = Training(judged_pool(qrels, runs), Method.of(registry_with(), "combsum"))
+    method = Method.of(registry_with(), "combsum")
+    training = Training(judged_pool(qrels, runs, method), method)
     assert {type(topic.layout) for topic in training.prepared()} == {layout.Tiered, layout.Crowded}
     model, weights = fit(training), np.random.default_rng(0).normal(size=(5, 3))
     for row, value in zip(weights, mf.Objective(qrels, runs)(weights), strict=True):

@@ -37,7 +37,9 @@ def test_held_out_judgments_change_nothing_that_is_learned(fusion):
     tune = bool(registry_with().create("fusion", fusion).grid)
     method = Method.of(registry_with(), fusion, evaluations=90, tune=tune, max_runs=3)
     before, after = (
-        validate_and_fit(judged_pool(each, runs), method, {"AP": method.measure}, 2, 0, 1).fold_models[0].to_dict()
+        validate_and_fit(judged_pool(each, runs, method), method, {"AP": method.measure}, 2, 0, 1)
+        .fold_models[0]
+        .to_dict()
         for each in (qrels, changed)
     )
     assert before == after

@@ -154,7 +154,7 @@ def test_the_shootout_ranks_every_installed_optimizer(metafuse):
         "run", "optimizer-shootout", "--plugin", ROOT / "docs/plugins/hill.py", *(f"--set={each}" for each in small)
     )
     ranks = stored("results/optimizer-shootout")["ranks"]
-    assert (ranks["repeats"], max(ranks["mean"], key=ranks["mean"].get)) == (10, "random")
+    assert (ranks["repeats"], max(ranks["mean"], key=ranks["mean"].get)) == (2, "random")
     assert set(ranks["mean"]) == set(EXAMPLES.components["optimizer"]) - {"grid"}
     assert "'grid' is left out" in said.stderr
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import metafuse as mf
-from metafuse.data import reading
+from metafuse.data import formats
 from metafuse.study.subjects.sampling import draw_members
 from scenarios import figures, stored, write_scenario
 
@@ -78,8 +78,8 @@ def test_topics_are_held_out_as_asked(metafuse, protocol, held_out):
 
 
 def test_sweeps_share_draws_parse_once_and_pair_on_topics(metafuse, monkeypatch):
-    parsed, parse = [], reading._file_entries
-    monkeypatch.setattr(reading, "_file_entries", lambda file, *rest: parsed.append(file.path) or parse(file, *rest))
+    parsed, parse = [], formats._file_entries
+    monkeypatch.setattr(formats, "_file_entries", lambda file, *rest: parsed.append(file.path) or parse(file, *rest))
     Path("groups.tsv").write_text("run\tgroup\nsim1\tA\nsim2\tA\nsim3\tB\nsim4\tC\n")
     scenario = write_scenario("[sweep]\nmembers = [2, 3]\niterations = [1, 4]\n")
     metafuse("run", scenario, *sets("protocol.draws=3", "protocol.seeds=2", "data.groups=groups.tsv"))
@@ -89,9 +89,9 @@ def test_sweeps_share_draws_parse_once_and_pair_on_topics(metafuse, monkeypatch)
         assert not {"sim1", "sim2"} <= set(trial["runs"])
         assert trial["evaluations"] == (10 * (trial["point"]["iterations"] + 1) if trial["method"] == "DE" else 0)
     assert len(parsed) == len(set(parsed)) == 5
-    baseline, *others = results["rows"][:3]
+    baseline, *others = results["rows"][:4]
     raw = [stats.ttest_rel(row["per_topic"]["AP"], baseline["per_topic"]["AP"]).pvalue for row in others]
-    assert min(row["against_baseline"]["AP"]["p_t_test"] for row in others) == pytest.approx(min(1, 2 * min(raw)))
+    assert min(row["against_baseline"]["AP"]["p_t_test"] for row in others) == pytest.approx(min(1, 3 * min(raw)))
     assert len(baseline["per_topic"]["AP"]) == 12
 
 

@@ -2,7 +2,7 @@
 
 numba vectorises simple loops only. With this type the kernel reads as if it scored one candidate, and scores
 a whole batch; LLVM maps it to whatever the processor has. Arithmetic is plain IEEE, so every lane and every
-machine gives the same bits. numba's cache does not watch this file: after an edit, touch ranking.py.
+machine gives the same bits.
 """
 
 import functools

@@ -3,15 +3,18 @@
 Both fill `ranks` and `labels`, best first, with min(tracked, reach) rows for each topic and one to spare. Beyond
 `reach` a rank is infinite. Each vector (see lanes.py) holds one value for every candidate of the batch, and
 layout.py describes the other arguments. Indices are made unsigned where it matters, which spares numba's check
-for negative ones. The kernels share a file because numba's cache does not notice edits to another.
+for negative ones.
 """
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 
+from metafuse.fusion.kernel import lanes
 from metafuse.fusion.kernel.lanes import anywhere, everywhere, filled, load, lowest_bit, ordinal, store, where
 
 Array = np.ndarray
@@ -24,6 +27,8 @@ DIGIT_BITS = 9
 
 
 def _compiled(kernel: Callable[..., None]) -> Any:
+    # numba's cache watches only the kernel's own file, but it does keep a separate entry for each name.
+    kernel.__qualname__ += "_" + hashlib.sha256(Path(lanes.__file__).read_bytes()).hexdigest()[:12]
     try:
         return numba.njit(nogil=True, cache=True)(kernel)
     except RuntimeError:  # neither the install folder nor the home folder can be written, as in a locked container

@@ -57,7 +57,7 @@ class Scorer:
 
     def __call__(self, weights: Any) -> Floats:
         """The mean over topics for each row of `weights`; for a single vector, one number."""
-        return self.measure.mean(self.per_topic(weights).T)
+        return base.mean(self.measure, self.per_topic(weights).T)
 
     def per_topic(self, weights: Any) -> Floats:
         """A row for each weight vector and a column for each topic."""

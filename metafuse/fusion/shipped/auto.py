@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, ClassVar
 import attrs
 import numpy as np
 
-from metafuse.arrays import Floats
-from metafuse.data.splits import k_fold
+from metafuse.arrays import Floats, Ints
 from metafuse.errors import counted
 from metafuse.fusion.base import Fusion, Normalizer, State
 from metafuse.fusion.candidates import Candidates
 from metafuse.fusion.shipped.experts import EXPERTS, fit_experts, opinions, reliance
 from metafuse.fusion.shipped.normalizers import MinMax
 from metafuse.fusion.shipped.sums import weighted_sum
+from metafuse.fusion.shipped.trees import why_no_trees
+from metafuse.measures.base import for_testing
 from metafuse.parameters import param
 
 if TYPE_CHECKING:
@@ -36,10 +37,14 @@ class Auto(Fusion):
     def own_normalizer(self) -> Normalizer:
         return MinMax()
 
+    def limitation(self) -> str | None:
+        problem = why_no_trees()
+        return problem and f"auto blends its other models, without boosted trees, because {problem}"
+
     def fit(self, training: "Training") -> State:
         pool, level = training.judged_pool(), training.method.measure.rel
         training = training.of_topics(lists.topic for lists in pool.lists if (lists.labels >= level).any())
-        topics = len(training.pool.lists)
+        topics = training.pool.group_count
         if topics < _FEWEST_TOPICS or len(training.names) < 2:
             shares, experts = {"combsum": 1.0}, dict[str, State]()
         else:
@@ -64,9 +69,11 @@ class Auto(Fusion):
         return weighted_sum(_standardised(opinions(state["experts"], topic, list(shares))), list(shares.values()))
 
     def _blend(self, training: "Training", rng: np.random.Generator) -> tuple[dict[str, float], State]:
+        from metafuse.data.topic_groups import group_numbers
         from metafuse.fusion.kernel.scorer import PreparedTopic
 
-        method, splits = training.method, k_fold(training.pool.topics, min(self.folds, len(training.pool.lists)))
+        method, splits = training.method, training.pool.k_fold(min(self.folds, training.pool.group_count))
+        names = [name for name in EXPERTS if name != "trees" or not why_no_trees()]
         streams, done = rng.spawn(len(splits) + 1), []
 
         def held_out(fold: int) -> list[PreparedTopic]:
@@ -75,7 +82,7 @@ class Auto(Fusion):
             training.report(len(done) / len(streams))
             return [
                 PreparedTopic.of(
-                    topic.lists, _standardised(opinions(state, topic, list(EXPERTS))), method.measure, method.depth
+                    topic.lists, _standardised(opinions(state, topic, names)), method.measure, method.depth
                 )
                 for topic in training.of_topics(splits[fold].test).topics()
             ]
@@ -83,24 +90,27 @@ class Auto(Fusion):
         with ThreadPoolExecutor(training.jobs) as threads:
             final = threads.submit(fit_experts, training, streams[-1])
             topics = [topic for part in threads.map(held_out, range(len(splits))) for topic in part]
-        return _shares(topics, training, rng), final.result()
+        groups = group_numbers([topic for split in splits for topic in split.test], training.pool.groups)
+        return _shares(names, topics, groups, training, rng), final.result()
 
 
-def _shares(topics: list["PreparedTopic"], training: "Training", rng: np.random.Generator) -> dict[str, float]:
+def _shares(
+    names: list[str], topics: list["PreparedTopic"], groups: Ints, training: "Training", rng: np.random.Generator
+) -> dict[str, float]:
     """The experts' shares, from their opinions of topics that they did not learn from."""
     from metafuse.fusion.kernel.scorer import Scorer
 
     method = training.method
-    blends = np.vstack([np.eye(len(EXPERTS)), rng.dirichlet(np.full(len(EXPERTS), 0.3), _BLENDS)])
-    values = method.measure.for_testing(
-        Scorer(topics, len(EXPERTS), method.measure, method.depth, training.jobs).per_topic(blends)
-    )
+    blends = np.vstack([np.eye(len(names)), rng.dirichlet(np.full(len(names), 0.3), _BLENDS)])
+    scorer = Scorer(topics, len(names), method.measure, method.depth, training.jobs)
+    values, sizes = for_testing(method.measure, scorer.per_topic(blends)), np.bincount(groups)
     # The one best blend is mostly luck. The mean of the best under many resamplings of the topics is not.
-    winners = (values @ rng.dirichlet(np.ones(len(topics)), _RESAMPLES).T).argmax(axis=0)
-    trust = len(topics) ** 2 / (len(topics) ** 2 + _EVEN_TRUST_AT**2)
+    resamples = (rng.dirichlet(np.ones(len(sizes)), _RESAMPLES) / sizes)[:, groups]
+    winners = (values @ resamples.T).argmax(axis=0)
+    trust = len(sizes) ** 2 / (len(sizes) ** 2 + _EVEN_TRUST_AT**2)
     shares = trust * blends[winners].mean(axis=0) + (1 - trust) * blends[0]
     shares[shares < _SMALLEST_SHARE] = 0
-    return {name: round(float(share / shares.sum()), 4) for name, share in zip(EXPERTS, shares, strict=True) if share}
+    return {name: round(float(share / shares.sum()), 4) for name, share in zip(names, shares, strict=True) if share}
 
 
 def _standardised(columns: Floats) -> Floats:

@@ -13,7 +13,7 @@ from metafuse.fusion.candidates import Candidates
 from metafuse.fusion.shipped.examples import Examples
 from metafuse.fusion.shipped.normalizers import MinMax, Reciprocal, ZScore
 from metafuse.fusion.shipped.sums import CombSum, non_negative, weighted_sum
-from metafuse.fusion.shipped.trees import LambdaMart, walk
+from metafuse.fusion.shipped.trees import LambdaMart, walk, why_no_trees
 from metafuse.logistic import fit_logistic
 from metafuse.search.loop import optimize
 from metafuse.search.spaces import Simplex
@@ -47,6 +47,8 @@ def fit_experts(training: "Training", rng: np.random.Generator) -> dict[str, Sta
     state: dict[str, State] = {name: _searched(training, each, streams[name]) for name, each in _SEARCHED.items()}
     state["logistic"] = _regressed(training)
     training.report()
+    if why_no_trees():
+        return state
     examples = Examples.of(training, lambda topic, rows: _Views(topic).for_trees(state["logistic"])[rows], _TREES.top)
     state["trees"] = _TREES.grow(examples, streams["trees"], start=_TREES_START * examples.features[:, -1])
     return state

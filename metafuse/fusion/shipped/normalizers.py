@@ -38,6 +38,8 @@ class ZScore(Normalizer):
 class Unchanged(Normalizer):
     """The scores as they are."""
 
+    scales_to_list: ClassVar[bool] = False
+
     def normalize(self, ranking: Ranking) -> Floats:
         return ranking.scores
 
@@ -65,6 +67,8 @@ class FixedMinMax(Normalizer):
 
     low: float | dict[str, float] = param(0.0, "The lowest possible score, for all runs or by name")
     high: float | dict[str, float] | None = param(None, "The highest, likewise; if unset, each list's best")
+
+    scales_to_list: ClassVar[bool] = False
 
     def normalize(self, ranking: Ranking) -> Floats:
         low, high = (each.get(ranking.run) if isinstance(each, dict) else each for each in (self.low, self.high))

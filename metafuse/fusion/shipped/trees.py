@@ -3,12 +3,14 @@
 So a model file is never handed to a native parser, and serving needs no LightGBM.
 """
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
+from metafuse.errors import MetafuseError
 from metafuse.fusion.base import Fusion, State
 from metafuse.fusion.candidates import Candidates
 from metafuse.fusion.shipped.examples import Examples
@@ -42,6 +44,8 @@ class LambdaMart(Fusion):
 
     def grow(self, examples: Examples, rng: np.random.Generator, start: Floats | None = None) -> list[Any]:
         """Trees that correct the scores `start`."""
+        if problem := why_no_trees():
+            raise MetafuseError(problem)
         import lightgbm
 
         grades, labels = np.unique(np.append(examples.grade, 0), return_inverse=True)
@@ -73,6 +77,19 @@ class LambdaMart(Fusion):
         return np.column_stack(
             [values, ranks, values.mean(axis=1), values.max(axis=1), ranks.mean(axis=1), topic.votes]
         )
+
+
+@functools.cache
+def why_no_trees() -> str | None:
+    """Why LightGBM cannot be loaded here and how to mend that, or None if it can."""
+    try:
+        import lightgbm  # noqa: F401
+    except (ImportError, OSError) as error:
+        return (
+            f"LightGBM cannot be loaded ({' '.join(str(error).split())[:200]}). It needs OpenMP: run "
+            "`apt-get install libgomp1` on Debian or Ubuntu, or `brew install libomp` on a Mac"
+        )
+    return None
 
 
 def walk(trees: list[Any], features: Floats) -> Floats:

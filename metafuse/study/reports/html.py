@@ -1,6 +1,5 @@
 """The HTML report: one file, with no script and nothing to fetch."""
 
-import itertools
 from collections.abc import Iterator
 
 import jinja2
@@ -51,25 +50,29 @@ def _overview(results: Results, methods: list[str]) -> Iterator[tuple[str, str, 
 
 
 def _figures(results: Results, methods: list[str]) -> Iterator[tuple[str, str, str]]:
-    points = [list(rows) for _, rows in itertools.groupby(results.rows, lambda row: row.place)]
+    last = {key: value for row in results.rows for key, value in row.point.items()}
+    searched = {row.place: row for row in results.rows if row.curve}.values()
+    at_last = [row for row in results.rows if row.holds_at(last)]
     for chart in charts.times(results):
         yield (
             chart.title,
             figures.lines(chart, methods, markers=True),
             "Means over the trials, which may have run side by side.",
         )
-    for rows in points[-_MOST_CURVE_FIGURES:] if results.kind == "functions" else points[-1:]:
+    for rows in (
+        map(results.rows_beside, [*searched][-_MOST_CURVE_FIGURES:]) if results.kind == "functions" else [at_last]
+    ):
         if curves := charts.convergence(results, rows):
             yield (
                 curves.title,
                 figures.lines(curves, methods, markers=False),
                 "The best found so far, as a mean over the trials.",
             )
-    yield from _details(results, points[-1])
+    yield from _details(results, at_last)
 
 
 def _details(results: Results, rows: list[Row]) -> Iterator[tuple[str, str, str]]:
-    place = f" ({rows[0].place})" if rows[0].point else ""
+    place = charts.place_of(rows)
     if weighted := [row for row in rows if len(set(row.weights.values())) > 1][:_MOST_WEIGHT_PANELS]:
         yield (
             f"Weights{place}",

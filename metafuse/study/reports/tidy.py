@@ -14,7 +14,7 @@ def summary(results: Results) -> str:
     header = ["measure", "held_out", "training", "trials", "finished", "training_seconds", "fusion_seconds"]
     lines = (
         [
-            *_place(row.method, row.point),
+            *_place(results, row.method, row.point),
             name,
             *((figures or {}).get(name) for figures in (row.held_out, row.training)),
             *(getattr(row, key) for key in header[3:]),
@@ -28,7 +28,7 @@ def summary(results: Results) -> str:
 
 def topics(results: Results) -> str:
     lines = (
-        [*_place(row.method, row.point), name, topic, value]
+        [*_place(results, row.method, row.point), name, topic, value]
         for row in results.rows
         for name, values in row.per_topic.items()
         for topic, value in zip(results.data.topics, values, strict=True)
@@ -40,7 +40,7 @@ def trials(results: Results) -> str:
     keys = ["seed", "draw", "fold", "evaluations", "training_seconds", "fusion_seconds", "error"]
     lines = (
         [
-            *_place(trial["method"], trial["point"]),
+            *_place(results, trial["method"], trial["point"]),
             name,
             *((trial.get(kind) or {}).get(name) for kind in ("held_out", "training")),
             *map(trial.get, keys),
@@ -51,8 +51,9 @@ def trials(results: Results) -> str:
     return _csv(results, ["measure", "held_out", "training", *keys], lines)
 
 
-def _place(method: str, point: dict[str, Any]) -> list[Any]:
-    return [method, *(value if type(value) in (int, float) else as_typed(value) for value in point.values())]
+def _place(results: Results, method: str, point: dict[str, Any]) -> list[Any]:
+    values = (point.get(key, "") for key in results.swept)
+    return [method, *(value if type(value) in (int, float) else as_typed(value) for value in values)]
 
 
 def _csv(results: Results, header: Sequence[str], lines: Iterable[Sequence[Any]]) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+import attrs
+
 from metafuse.data.atomic import check_output
 from metafuse.errors import counted, unknown
 from metafuse.fairness import simulator
@@ -115,7 +117,7 @@ class FairnessSubject:
             files["paper_authors"],
             files.get("features"),
             files.get("estimates"),
-            reading,
+            self._scenario.data.reading,
         )
         definitions: dict[str, Groups | None] = dict.fromkeys(self._definitions)
         for name, each in self._definitions.items():
@@ -142,7 +144,9 @@ class FairnessSubject:
             references=[{"name": name, "difference": value} for name, value in setup.published.items()],
         )
         columns = [[each.column, each.unit] for each in self._definitions.values()]
-        fingerprint = digest(inputs, columns, setup.task, setup.patience, setup.stop, reading)
+        fingerprint = digest(
+            inputs, columns, setup.task, setup.patience, setup.stop, attrs.asdict(self._scenario.data.reading)
+        )
         return FairnessBench(
             description,
             fingerprint,

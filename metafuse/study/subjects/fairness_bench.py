@@ -35,6 +35,9 @@ class FairnessBench:
     def cases(self, point: Table) -> list[Case]:
         return [Case(0, 0, self.fingerprint)]
 
+    def check(self, settings: Table) -> list[str]:
+        return []
+
     def held_out_topics(self, case: Case) -> Sequence[str]:
         return self.description.topics
 

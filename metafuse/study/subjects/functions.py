@@ -85,6 +85,9 @@ class FunctionSubject:
         problem = repr(self._at(point))
         return [Case(0, 0, digest(problem), problem=problem)]
 
+    def check(self, settings: Table) -> list[str]:
+        return []
+
     def held_out_topics(self, case: Case) -> Sequence[str]:
         return ()
 

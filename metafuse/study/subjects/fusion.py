@@ -8,7 +8,10 @@ import attrs
 
 from metafuse.data.atomic import check_output
 from metafuse.data.coverage import coverage_notes
+from metafuse.data.doubts import check_labels
+from metafuse.data.options import Reading
 from metafuse.data.pool import Pool
+from metafuse.data.topic_groups import describe_groups
 from metafuse.defaults import DEFAULT_FOLDS
 from metafuse.errors import InputError, counted, some
 from metafuse.fusion.fitting import fit
@@ -22,7 +25,7 @@ from metafuse.registry import Registry
 from metafuse.study.scenario import Protocol, Scenario
 from metafuse.study.subjects.fusion_bench import FusionBench
 from metafuse.study.subjects.fusion_data import FusionData
-from metafuse.study.subjects.sampling import describe_protocol, draw_members, read_groups, splits_for
+from metafuse.study.subjects.sampling import describe_protocol, draw_members, read_run_groups, splits_for
 from metafuse.study.trial import Description, Table, Variant
 
 
@@ -53,7 +56,9 @@ class FusionSubject:
             )
         self.holds_out = scenario.protocol.folds != 0
         data = scenario.data
-        if data.simulate and (data.qrels or data.runs or data.groups or data.distances):
+        if data.simulate and (
+            data.qrels or data.runs or data.groups or data.reading != Reading(on_bad_line=data.on_bad_line)
+        ):
             raise ParameterError("data", "give either simulate, or qrels and runs")
         for key in ("qrels", "runs"):
             if not data.simulate and not getattr(data, key):
@@ -78,7 +83,7 @@ class FusionSubject:
 
     def dimensions(self, points: Sequence[Table]) -> list[int]:
         simulated = self._scenario.data.simulate
-        runs = len(self._data.kept(list(simulated.groups)) if simulated else self._data.run_files(fetch=False))
+        runs = len(self._data.kept(list(simulated.groups)) if simulated else self._data.run_files([], fetch=False))
         return [size or runs for size in self._sizes(points)]
 
     def uses_seed(self, settings: Table) -> bool:
@@ -87,28 +92,32 @@ class FusionSubject:
         )
 
     def local_files(self) -> list[Path]:
-        return [*self._data.single_files(fetch=False).values(), *self._data.run_files(fetch=False).values()]
+        return [
+            *self._data.single_files(fetch=False).values(),
+            *map(Path, self._data.run_files([], fetch=False).values()),
+        ]
 
     def preview(self) -> dict[str, str]:
         data = self._scenario.data
         if data.simulate:
             source = f"{counted(data.simulate.runs, 'simulated run')} on {counted(data.simulate.topics, 'topic')}"
         else:
-            names = list(self._data.run_files(fetch=False))
+            names = list(self._data.run_files([], fetch=False))
             source = f"{counted(len(names), 'run')} ({some(names, 4)})"
         return {"Data": source, "Protocol": describe_protocol(self._scenario)}
 
     def load(self, points: Sequence[Table], jobs: int) -> FusionBench:
         scenario, files = self._scenario, self._data.single_files()
-        qrels, runs, inputs = self._data.read(files, jobs)
-        notes = [*qrels.notes, *(note for run in runs for note in run.notes), *coverage_notes(qrels, runs)]
-        pool = Pool.align(runs, qrels)
+        qrels, runs, inputs, notes = self._data.read(files, jobs)
+        check_labels(qrels, self._optimised.rel)
+        notes += coverage_notes(qrels, runs)
+        pool = Pool.checked(runs, qrels, files.get("topic_groups", scenario.protocol.topic_groups))
         check_learnable(pool, self._optimised, next(iter(self.measures)))
         with at_key("data.groups"):
             simulated = scenario.data.simulate
-            groups = simulated.groups if simulated else read_groups(files.get("groups"), pool.names)
+            groups = simulated.groups if simulated else read_run_groups(files.get("groups"), pool.names)
         with at_key("protocol"):
-            splits = splits_for(scenario.protocol, pool.topics, files)
+            splits = splits_for(scenario.protocol, pool, files)
             draws = {
                 size: draw_members(
                     {name: groups[name] for name in pool.names}, size, scenario.protocol.draws, scenario.seed
@@ -119,8 +128,12 @@ class FusionSubject:
         protocol = describe_protocol(scenario, len(splits))
         if scenario.protocol.explicit:
             protocol += f" ({len(splits[0].train):,} and {len(splits[0].test):,})"
+        caption = f"{source}, {counted(len(pool.lists), 'topic')}; {protocol}."
+        if pool.groups:
+            caption += f" There are {describe_groups(pool.groups)}; each group counts once in the tests."
         description = Description(
-            caption=f"{source}, {counted(len(pool.lists), 'topic')}; {protocol}.",
+            caption=caption,
+            topic_groups=dict(pool.groups),
             topics=sorted(topic for split in splits for topic in split.test),
             inputs=inputs,
             simulated=simulated is not None,
@@ -144,9 +157,10 @@ class FusionSubject:
             raise InputError("this row is one of the input runs, so there is nothing to save")
         files = self._data.single_files()
         check_output(path, self.local_files())
-        qrels, runs, _ = self._data.read(files, jobs)
+        qrels, runs, *_ = self._data.read(files, jobs)
         method = Method.of(self._registry, **variant.settings)
-        model = fit(Training(Pool.align(runs, qrels), method, self._scenario.seed, jobs))
+        pool = Pool.checked(runs, qrels, files.get("topic_groups", self._scenario.protocol.topic_groups))
+        model = fit(Training(pool, method, self._scenario.seed, jobs))
         is_model = path.suffix.lower() == ".json"
         if is_model:
             attrs.evolve(

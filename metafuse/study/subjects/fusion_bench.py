@@ -13,6 +13,7 @@ from metafuse.fusion.evaluation import best_member, evaluate_member, evaluate_mo
 from metafuse.fusion.fitting import fit
 from metafuse.fusion.method import Method
 from metafuse.fusion.model import Model
+from metafuse.fusion.scaling import check_scaling
 from metafuse.fusion.training import Layouts, Training
 from metafuse.measures.base import Measure
 from metafuse.measures.evaluation import Evaluation
@@ -38,12 +39,19 @@ class FusionBench:
     registry: Registry
 
     def cases(self, point: Table) -> list[Case]:
-        splits = [digest(self.qrels_digest, split.train, split.test) for split in self.splits]
+        splits = [digest(self.qrels_digest, split.train, split.test, self.pool.groups) for split in self.splits]
         return [
             Case(draw, fold, digest(split, [(name, self.run_digests[name]) for name in runs]), runs)
             for draw, runs in enumerate(self.draws[point.get("members", self.members)])
             for fold, split in enumerate(splits)
         ]
+
+    def check(self, settings: Table) -> list[str]:
+        if "fusion" not in settings:
+            return []
+        method = Method.of(self.registry, **settings)
+        check_scaling(self.pool, method.normalizer)
+        return list(filter(None, [method.fusion.limitation()]))
 
     def held_out_topics(self, case: Case) -> Sequence[str]:
         return self.splits[case.fold].test

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import attrs
 
-from metafuse.data.reading import load_qrels, load_runs, name_clash
+from metafuse.data.naming import Found, name_clash
+from metafuse.data.reading import load_inputs
 from metafuse.data.tables import Qrels, Run
+from metafuse.data.topic_groups import NO_GROUPS
 from metafuse.errors import unknown
 from metafuse.parameters import ParameterError, at_key
 from metafuse.study.locations import file_hash, locate, locate_one
@@ -26,18 +28,21 @@ class FusionData:
             if entry := getattr(self.scenario.data, key):
                 with at_key(f"data.{key}"):
                     files[key] = locate_one(entry, self.folder, fetch=fetch)
-        for key in ("train", "test"):
-            if isinstance(entry := getattr(self.scenario.protocol, key), str):
+        for key in ("train", "test", "topic_groups"):
+            entry = getattr(self.scenario.protocol, key)
+            if isinstance(entry, str) and (key, entry.lower()) != ("topic_groups", NO_GROUPS):
                 with at_key(f"protocol.{key}"):
                     files[key] = locate_one(entry, self.folder)
         return files
 
-    def run_files(self, *, fetch: bool = True) -> dict[str, Path]:
-        data, files = self.scenario.data, dict[str, Path]()
+    def run_files(self, notes: list[str], *, fetch: bool = True) -> dict[str, Path | Found]:
+        """The runs by name. The files that are passed over are named in `notes`."""
+        data, files = self.scenario.data, dict[str, Path | Found]()
+        qrels = self.single_files(fetch=fetch).get("qrels")
         with at_key("data.runs"):
             for entry in [data.runs] if isinstance(data.runs, str) else data.runs:
-                for name, path in locate(entry, self.folder, fetch=fetch):
-                    if files.setdefault(name, path) != path:
+                for name, path in locate(entry, self.folder, fetch=fetch, qrels=qrels, notes=notes):
+                    if Path(files.setdefault(name, path)) != Path(path):
                         raise name_clash(name, files[name], path)
         return {name: files[name] for name in self.kept(list(files))} if files else {}
 
@@ -48,27 +53,23 @@ class FusionData:
         ]
         if absent := [each for each in data.exclude if each not in names and not set(each) & set("*?")]:
             raise ParameterError("data.exclude", unknown("run", absent[0], names))
-        if absent := [each for each in data.distances if each not in kept]:
-            raise ParameterError("data.distances", unknown("run", absent[0], kept))
+        with at_key("data"):
+            data.check_names(kept)
         if not kept:
             raise ParameterError("data.exclude", "it leaves no run")
         return kept
 
-    def read(self, files: Mapping[str, Path], jobs: int) -> tuple[Qrels, list[Run], list[Table]]:
+    def read(self, files: Mapping[str, Path], jobs: int) -> tuple[Qrels, list[Run], list[Table], list[str]]:
+        """The qrels and runs, a record of each input file, and the warnings."""
         data = self.scenario.data
         if data.simulate:
             qrels, runs = data.simulate.generate()
             kept = self.kept([run.name for run in runs])
-            return qrels, [run for run in runs if run.name in kept], []
-        run_files = self.run_files()
-        qrels = load_qrels(files["qrels"], data.on_bad_line)
-        runs = load_runs(run_files, data.on_bad_line, data.distances, jobs)
-        listed = [
-            *((role, path.name, path) for role, path in files.items()),
-            *(("run", *pair) for pair in run_files.items()),
-        ]
-        return (
-            qrels,
-            runs,
-            [{"role": role, "name": name, "sha256": file_hash(path)} for role, name, path in listed],
-        )
+            return qrels, [run for run in runs if run.name in kept], [], []
+        notes: list[str] = []
+        run_files = self.run_files(notes)
+        qrels, runs, more = load_inputs(files["qrels"], run_files, data.reading, jobs)
+        listed = [(role, path.name, path) for role, path in files.items()]
+        listed += [("run", run.name, Path(run_files[run.name])) for run in runs]
+        inputs = [{"role": role, "name": name, "sha256": file_hash(path)} for role, name, path in listed]
+        return qrels, runs, inputs, notes + more

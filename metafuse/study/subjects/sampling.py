@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from metafuse.data.splits import Split, k_fold, odd_even
+from metafuse.data.pool import Pool
+from metafuse.data.splits import Split, odd_even
+from metafuse.data.topic_groups import read_groups
 from metafuse.defaults import DEFAULT_FOLDS
 from metafuse.errors import InputError, counted, quoted, some
 from metafuse.parameters import ParameterError
@@ -14,14 +16,15 @@ from metafuse.study.files import read_text
 from metafuse.study.scenario import Protocol, Scenario
 
 
-def splits_for(protocol: Protocol, topics: Sequence[str], files: Mapping[str, Path]) -> list[Split]:
+def splits_for(protocol: Protocol, pool: Pool, files: Mapping[str, Path]) -> list[Split]:
+    topics = pool.topics
     if not protocol.explicit:
         if protocol.folds == 0:
             return [Split(tuple(topics), ())]
         return (
             odd_even(topics)
             if protocol.folds == "odd-even"
-            else k_fold(topics, int(protocol.folds or min(DEFAULT_FOLDS, len(topics))))
+            else pool.k_fold(int(protocol.folds or min(DEFAULT_FOLDS, pool.group_count)))
         )
     train, test = (_listed(key, files.get(key, getattr(protocol, key)), topics) for key in ("train", "test"))
     train = set(topics) - (test or set()) if train is None else train
@@ -35,21 +38,11 @@ def splits_for(protocol: Protocol, topics: Sequence[str], files: Mapping[str, Pa
     return [Split(tuple(sorted(train)), tuple(sorted(test)))]
 
 
-def read_groups(path: Path | None, names: Sequence[str]) -> dict[str, str]:
+def read_run_groups(path: Path | None, names: Sequence[str]) -> dict[str, str]:
     """Each run's group. Without a file, every run is a group of its own."""
     if path is None:
         return {name: name for name in names}
-    groups: dict[str, str] = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        # Only the runs in use matter, so a header, a title or a comment needs no rule of its own.
-        cells = (re.split(separator, line.strip()) for separator in (r"\s*\t\s*", r"\s*[;,]\s*", r"\s+"))
-        for name, group in ([cell.strip('"') for cell in row[:2]] for row in cells if len(row) >= 2):
-            if name in names and group:
-                if groups.setdefault(name, group) != group:
-                    raise InputError(
-                        f"{path}, line {number}: {quoted(name)} is already in the group {quoted(groups[name])}"
-                    )
-                break
+    groups = read_groups(path, names)
     if missing := [name for name in names if name not in groups]:
         raise InputError(
             f"{path} gives no group for {some(map(quoted, missing))}; "

@@ -1,0 +1,142 @@
+"""From the arguments that stand for runs to a source for each run's name."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from metafuse.data.faults import Faults
+from metafuse.data.formats import is_path, is_plain_text, read_entries, text_entries
+from metafuse.data.options import Reading
+from metafuse.data.sources import STANDARD_INPUT, Block, PathLike, Source, plain_name
+from metafuse.data.tables import Run
+from metafuse.errors import InputError, quoted, some, warn
+
+_KNOWN_BY_NAME = {
+    "a system file": re.compile(r"\..*|~\$.*|.*~|thumbs\.db|desktop\.ini|icon\r|.*:zone\.identifier", re.DOTALL),
+    "documentation": re.compile(r"(readme|licen[cs]e|copying|changelog|notes)(\..*)?|.*\.(md|rst|pdf|html|ipynb)"),
+    "a scenario or a script": re.compile(r".*\.(toml|py|sh)"),
+}
+_STORED = re.compile(rb'[^"]*"format":\s*"metafuse-')
+_TREC_RUN = re.compile(rb"\S+\s+\S+\s+\S+\s+\d+[ \t]+\S+[ \t]+\S")
+_QRELS_NAME = re.compile(r"qrel|judg|label|gold|truth|rating|relevan")
+_BEIR_HEADER = b"query-id\tcorpus-id\tscore"
+_HIGHEST_USUAL_LABEL = 10
+
+
+@attrs.frozen
+class Found(os.PathLike[str]):
+    """A file that was found in a folder, and not named by the user. It may turn out not to be a run."""
+
+    path: Path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
+
+def name_runs(sources: Any, qrels: Any = None) -> dict[str, Any]:
+    """Each run's source under its name, with folders opened. It warns of the files that it passes over."""
+    if isinstance(sources, Mapping):
+        pairs = [(str(name), source) for name, source in sources.items()]
+    else:
+        alone = is_path(sources) or isinstance(sources, Run) or hasattr(sources, "columns")
+        listed = [sources] if alone else sources
+        pairs = [pair for place, source in enumerate(listed, 1) for pair in _named(source, place, qrels)]
+    named: dict[str, Any] = {}
+    for name, source in pairs:
+        if name in named:
+            raise name_clash(name, named[name], source)
+        named[name] = source
+    if not named:
+        raise InputError("no runs were given")
+    if sum(isinstance(source, str) and source == STANDARD_INPUT for source in (qrels, *named.values())) > 1:
+        raise InputError("standard input can be read only once")
+    return named
+
+
+def name_clash(name: str, *sources: Any) -> InputError:
+    both = " and ".join(str(getattr(each, "label", each)) for each in sources)
+    return InputError(f"two runs have the name {quoted(name)}: {both}; name one with NAME=PATH")
+
+
+def is_nameless(source: Any) -> bool:
+    if isinstance(source, Run):
+        return source.name == "run" and not source.source
+    return not is_path(source)
+
+
+def files_in(folder: PathLike) -> list[Path]:
+    files = sorted(path for path in Path(folder).iterdir() if not path.is_dir())
+    if not files:
+        raise InputError(f"{folder}: this folder holds no files")
+    return files
+
+
+def runs_among(files: Iterable[Path], place: PathLike, qrels: Any = None) -> tuple[list[Found], list[str]]:
+    """The files of a folder or a glob that may be runs, and a note that names the others."""
+    kinds = {file: other_than_a_run(file, qrels) for file in files}
+    others = [f"{file.name} ({kind})" for file, kind in kinds.items() if kind]
+    if len(others) == len(kinds):
+        raise InputError(f"{place}: it holds no runs, only {some(others, 20)}")
+    return [Found(file) for file, kind in kinds.items() if not kind], [passed_over(place, others)] if others else []
+
+
+def passed_over(place: PathLike, files: list[str]) -> str:
+    return f"{place}: passed over {some(files, 20)}; to use such a file as a run, name it on its own"
+
+
+def other_than_a_run(path: Path, qrels: Any = None) -> str | None:
+    """What the file is, if it is plainly not a run. An unreadable file counts as a run, and is refused later."""
+    name = plain_name(path).lower()
+    for kind, pattern in _KNOWN_BY_NAME.items():
+        if pattern.fullmatch(name):
+            return kind
+    with contextlib.suppress(InputError, OSError):
+        if is_path(qrels) and Path(qrels).exists() and path.samefile(qrels):
+            return "qrels"
+        if not path.is_file():  # a pipe can be read only once
+            return None
+        with Source(path) as file:
+            if _STORED.match(file.start):
+                return "a model or results"
+            if not _TREC_RUN.match(file.start) and _holds_qrels(file, name):
+                return "qrels"
+    return None
+
+
+def _holds_qrels(file: Source, name: str) -> bool:
+    """Some formats hold runs and qrels alike, so there the name has to suggest qrels too."""
+    if _QRELS_NAME.search(name) or _BEIR_HEADER in file.start[:100]:
+        rows, _ = read_entries(file.path, name, Reading(on_bad_line="skip"), qrels=True)
+        return "qrel" in name or bool((rows["value"] <= _HIGHEST_USUAL_LABEL).all())
+    if not is_plain_text(file):
+        return False
+    head = Block(1, b"\n".join(next(file.blocks(), Block(1, b"")).text.split(b"\n", 1000)[:1000]))
+    rows = text_entries(iter([head]), Faults(name), qrels=True)
+    try:
+        text_entries(iter([head]), Faults(name, Reading(on_bad_line="skip")), qrels=False)
+    except InputError:
+        return bool((rows["value"] <= _HIGHEST_USUAL_LABEL).all())
+    return False
+
+
+def _named(source: Any, place: int, qrels: Any) -> Iterable[tuple[str, Any]]:
+    if not is_path(source):
+        return [(f"run{place}" if is_nameless(source) else source.name, source)]
+    if os.path.isdir(source):  # noqa: PTH112, as pathlib raises on a name that is too long
+        found, notes = runs_among(files_in(source), source, qrels)
+        warn(notes)
+        return [(plain_name(file), file) for file in found]
+    if isinstance(source, str) and not os.path.lexists(source):
+        # Both sides may hold `=`, as in `k1=0.9=runs/k1=0.9.run`: the path is the longest tail that exists.
+        splits = [(source[: m.start()], source[m.end() :]) for m in re.finditer("=", source) if m.start()]
+        for name, path in splits:
+            if path == STANDARD_INPUT or os.path.lexists(path):
+                return [(name, path)]
+    return [(plain_name(source), source)]

@@ -1,0 +1,152 @@
+"""What a file shows about which end of its lists is the best: its ranks, its row order and its values."""
+
+import math
+import shlex
+from typing import Literal
+
+import attrs
+import numpy as np
+import polars as pl
+
+from metafuse.arrays import Floats, Ints
+from metafuse.errors import counted
+
+OTHER_INTERFACES = "A scenario's [data] table and the Python functions take the same options, with underscores"
+
+# A sorted order counts as evidence once chance would give it less often than this. Ranks are written on purpose,
+# so they need less.
+_ODDS_FOR_ROWS, _ODDS_FOR_RANKS = 500, 20
+_LONGEST_COUNTED = 20
+
+
+@attrs.frozen
+class Steps:
+    """How often the value rises and falls from one document of a list to the next."""
+
+    rising: int = 0
+    falling: int = 0
+    orders: float = 1
+    """The number of ways in which the lists could have been ordered."""
+
+    @classmethod
+    def of(cls, slopes: Floats, starts: Ints) -> "Steps":
+        """`slopes` has a value for each row, and `starts` the first row of each list."""
+        rising, falling = slopes > 0, slopes < 0
+        steps = np.add.reduceat(rising | falling, starts, dtype=int)
+        return cls(int(rising.sum()), int(falling.sum()), _orders(steps + 1))
+
+    def __str__(self) -> str:
+        return f"{self.rising:,} of {counted(self.rising + self.falling, 'step')}"
+
+    def negated(self) -> "Steps":
+        return Steps(self.falling, self.rising, self.orders)
+
+    def rise(self, odds: float) -> bool:
+        """Whether the values rise more steadily than chance can explain."""
+        if not self.falling:
+            return self.orders > odds
+        lead = self.rising - self.falling
+        return self.rising > 3 * self.falling and lead > 3.3 * math.sqrt(self.rising + self.falling)
+
+
+@attrs.frozen
+class Order:
+    values: Literal["scores", "ranks", "unnamed ranks"] = "scores"
+    """What the run's values were made from. Ranks are unnamed in a three-column file with no header."""
+    along_ranks: Steps = Steps()
+    along_rows: Steps = Steps()
+    counts_like_ranks: bool = False
+    """Whether the scores of every list are 1, 2, 3 and so on."""
+    only_ranks_differ: bool = False
+    """Whether every list has one score, and its ranks give another order than the rule for ties does."""
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, values: Literal["scores", "ranks", "unnamed ranks"]) -> "Order":
+        """Gather the evidence from entries in the order of their file."""
+        if values == "ranks":
+            return cls(values)
+        starts = _list_starts(rows)
+        if 2 * len(starts) > rows.height:  # the topics are interleaved
+            rows = rows.sort("topic", maintain_order=True)
+            starts = _list_starts(rows)
+        scores, ranks = rows["value"].to_numpy(), rows["rank"].to_numpy()
+        slopes = _slopes(scores, starts)
+        order = cls(values, along_rows=Steps.of(slopes, starts), counts_like_ranks=_count_up(scores, starts))
+        if not _are_ranks(ranks, scores, starts):
+            return order
+        rank_slopes = _slopes(ranks, starts)
+        order = attrs.evolve(order, along_ranks=Steps.of(slopes * rank_slopes, starts))
+        if slopes.any():
+            return order
+        ties = _slopes(rows["document"].rank("dense").to_numpy().astype(float), starts)
+        return attrs.evolve(order, only_ranks_differ=bool((ties * rank_slopes > 0).any()))
+
+    def negated(self) -> "Order":
+        """The evidence once the scores are negated."""
+        along_ranks, along_rows = self.along_ranks.negated(), self.along_rows.negated()
+        return attrs.evolve(self, along_ranks=along_ranks, along_rows=along_rows, counts_like_ranks=False)
+
+    def doubt(self) -> str | None:
+        """Why the run seems to be upside down, if it does. Ranks outweigh the order of the rows."""
+        if self.along_ranks.rise(_ODDS_FOR_RANKS):
+            return f"a higher rank number has the better score in {self.along_ranks}"
+        if self.along_ranks.negated().rise(_ODDS_FOR_RANKS) or self.along_rows.negated().rise(_ODDS_FOR_RANKS):
+            return None
+        if self.along_rows.rise(_ODDS_FOR_ROWS):
+            return f"the later row is the better one in {self.along_rows}"
+        return "its scores are 1, 2, 3 and so on in every topic, as ranks are" if self.counts_like_ranks else None
+
+    def remedy(self, name: str, distances: bool) -> str:
+        """The option for each way to read a run that seems to be upside down."""
+        name = shlex.quote(name)
+        if self.values == "unnamed ranks":
+            other = "Its third column is read as ranks. If it holds scores, add the header `qid docno score`"
+        elif self.values == "ranks":
+            other = (
+                "It is ordered by its ranks, lowest first. If they are scores, name the column with --column score=NAME"
+            )
+        elif distances:
+            other = (
+                "It is declared to hold distances. If a higher value is better, leave it out of --distances, "
+                "and name a column that is called distance with --column score=NAME"
+            )
+        else:
+            other = f"If a lower value is better, as with distances or ranks, give --distances {name}"
+        if self.along_ranks.rising:
+            other += f". To follow the ranks, give --by-rank {name}"
+        return f"{other}. If it is right as it is read, give --as-is {name}. {OTHER_INTERFACES}"
+
+
+def _list_starts(rows: pl.DataFrame) -> Ints:
+    topics = rows["topic"]
+    return np.flatnonzero(topics.ne_missing(topics.shift()).to_numpy())
+
+
+def _slopes(values: Floats, starts: Ints) -> Floats:
+    """For each row, 1 if its value is above that of the row before it in its list, -1 if below, and otherwise 0."""
+    slopes = np.zeros(len(values), np.float32)
+    slopes[1:] = (values[1:] > values[:-1]).view(np.int8) - (values[1:] < values[:-1]).view(np.int8)
+    slopes[starts] = 0
+    return slopes
+
+
+def _are_ranks(ranks: Floats, scores: Floats, starts: Ints) -> bool:
+    """If the two columns were swapped, the scores in the rank column would seem to confirm the wrong order."""
+    if (ranks == np.floor(ranks)).mean() < 0.99:
+        return False
+    first = np.fmin.reduceat(ranks, starts)
+    return bool(((first == 0) | (first == 1)).mean() > 0.5 or (scores != np.floor(scores)).any())
+
+
+def _count_up(scores: Floats, starts: Ints) -> bool:
+    sizes = np.diff(starts, append=len(scores))
+    low, high = np.minimum.reduceat(scores, starts), np.maximum.reduceat(scores, starts)
+    if not (((low == 0) | (low == 1)) & (high == low + sizes - 1)).all() or (scores != np.floor(scores)).any():
+        return False
+    return _orders(sizes) > _ODDS_FOR_ROWS
+
+
+def _orders(sizes: Ints) -> float:
+    """The number of orders of lists of these sizes. It is exact only as far as the thresholds need."""
+    counted_sizes = sizes[sizes > 1][:_LONGEST_COUNTED].clip(max=10)
+    return math.prod(float(math.factorial(size)) for size in counted_sizes.tolist())
