@@ -50,9 +50,12 @@ def print_table(
 @contextlib.contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
     """A bar on standard error, if that is a terminal. The callback takes the share that is done."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
     columns = [TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()]
     columns += [TimeElapsedColumn(), TimeRemainingColumn()]
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(printable(title), total=1)
         yield lambda done: bar.update(task, completed=done)
 

@@ -36,7 +36,7 @@ def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | No
     A RUN is a file, a folder of runs, NAME=PATH, or - for standard input.
     """
     from metafuse.data.atomic import check_output
-    from metafuse.data.naming import name_runs
+    from metafuse.data.naming import check_not_qrels, name_runs
     from metafuse.fusion import workflow
     from metafuse.fusion.model import Model
 
@@ -44,6 +44,7 @@ def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | No
         raise click.UsageError("give either --model MODEL.json, or --fusion NAME and perhaps --normalizer NAME")
     registry, named = options.registry_for(given["plugins"]), name_runs(runs)
     options.note_unused_normalizer(registry, fusion, given["normalizer"])
+    check_not_qrels(output)
     check_output(output, [*named.values(), *given["plugins"], *filter(None, [model])])
     settings: dict[str, Any] = {"name": given["tag"], "jobs": given["jobs"], **options.reading_in(given)}
     if model:

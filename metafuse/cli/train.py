@@ -67,7 +67,7 @@ def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, .
     from metafuse.cli.display import print_json, progress_bar
     from metafuse.cli.training_output import print_outcome
     from metafuse.data.atomic import check_output
-    from metafuse.data.naming import name_runs
+    from metafuse.data.naming import check_not_qrels, name_runs
     from metafuse.data.options import Reading
     from metafuse.fusion.method import Method
     from metafuse.fusion.workflow import judged_pool, validate_and_fit
@@ -82,6 +82,7 @@ def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, .
     method = Method.of(registry, measure=next(iter(parsed.values())), **settings)
     options.note_unused_normalizer(registry, given["fusion"], given["normalizer"])
     named = name_runs(runs, qrels)
+    check_not_qrels(output)
     check_output(output, [qrels, *named.values(), *given["plugins"], *filter(None, [given["topic_groups"]])])
     reading = Reading.of(options.reading_in(given))
     pool = judged_pool(qrels, named, method, reading, given["topic_groups"], given["jobs"])

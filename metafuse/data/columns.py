@@ -1,11 +1,12 @@
 """Which columns of a table hold the topic, the document, and the score, rank or label."""
 
 import re
+import shlex
 from collections.abc import Iterable
 
 import attrs
 
-from metafuse.data.entries import NO_RANKS, RIVAL, SWAPPED
+from metafuse.data.entries import RIVAL, SWAPPED
 from metafuse.data.faults import Faults, Role
 from metafuse.data.options import COLUMN_ROLES, Reading
 from metafuse.data.order import OTHER_INTERFACES
@@ -20,7 +21,10 @@ _DISTANCE = "distance dist"
 _RANK = "rank position ranking pos"
 _USUAL = dict(zip(COLUMN_ROLES, [TOPIC_NAMES, DOCUMENT_NAMES, _SCORE, _RANK, LABEL_NAMES], strict=True))
 _KNOWN = set(" ".join([*_USUAL.values(), _DISTANCE]).split())
-_LIKE_A_SCORE = re.compile(rf".*(score|similarity|logit|rerank(?!ed)|cosine).*|{_SCORE.replace(' ', '|')}")
+_LIKE_A_SCORE = re.compile(
+    rf".*(score|similarity|logit|rerank(?!ed)|cosine|confidence).*|prob|{_SCORE.replace(' ', '|')}"
+)
+_LIKE_A_DISTANCE = re.compile(r".*distance|dist")
 _EXAMPLES = {
     "topic": "qid, query_id, topic",
     "document": "docno, doc_id, corpus-id",
@@ -54,12 +58,12 @@ def find_columns(header: Iterable[object], faults: Faults, *, qrels: bool) -> Co
     written, reading = [str(name) for name in header], faults.reading
     chosen = _chosen(written, reading)
     faults.named_columns = tuple(
-        name for role in chosen for name in reading.column_names(role) if _place(written, name) is not None
+        (role, name) for role in chosen for name in reading.column_names(role) if _place(written, name) is not None
     )
     # A column that the user gave one role cannot take another by its name.
     names = ["" if index in chosen.values() else name for index, name in enumerate(_plain(written))]
     found = {role: chosen.get(role, _find(names, usual)) for role, usual in _USUAL.items()}
-    role, value = _label_column(found) if qrels else _run_column(found, names, chosen, reading)
+    role, value = _label_column(found) if qrels else _run_column(found, names, chosen, faults)
     topic, document = found["topic"], found["document"]
     if topic is None or document is None or value is None:
         missing = "topic" if topic is None else "document" if document is None else "label" if qrels else "score"
@@ -68,14 +72,31 @@ def find_columns(header: Iterable[object], faults: Faults, *, qrels: bool) -> Co
             f"no column for the {missing} ({_EXAMPLES[missing]}) among {some(map(quoted, written), 12)}; "
             f"name it with --column {missing}=NAME{f'. {SWAPPED}' if swapped else ''}"
         )
-    settled = qrels or reading.as_is or reading.by_rank or reading.distances or "score" in chosen
-    rivals = [index for index, name in enumerate(names) if index != value and _LIKE_A_SCORE.fullmatch(name)]
+    is_distance = bool(_LIKE_A_DISTANCE.fullmatch(names[value]))
+    settled = qrels or reading.as_is or "score" in chosen or is_distance or (role == "rank" and "rank" in chosen)
+    settled = settled or reading.by_rank
+    rivals = [
+        index
+        for index, name in enumerate(names)
+        if index != value
+        and (
+            _LIKE_A_SCORE.fullmatch(name)
+            or _LIKE_A_DISTANCE.fullmatch(name)
+            or (role == "rank" and name.endswith("rank"))
+        )
+    ]
     for index in (topic, document, value):
         if (written.count(written[index]) if index == value and not qrels else names.count(names[index] or "?")) > 1:
             raise InputError(f"more than one column is called {quoted(written[index])}")
     faults.value_column = written[value]
     rank = found["rank"] if role == "score" else None
     return Columns(topic, document, value, role, rank, {} if settled else {RIVAL + written[i]: i for i in rivals})
+
+
+def is_like_a_score(name: str) -> bool:
+    """Whether the name promises that a higher value is better."""
+    plain = _plain([name])[0]
+    return bool(_LIKE_A_SCORE.fullmatch(plain)) and not plain.endswith(("rank", "distance"))
 
 
 def find_column(header: Iterable[object], known: str) -> int | None:
@@ -90,27 +111,26 @@ def _label_column(found: dict[str, int | None]) -> tuple[Role, int | None]:
 
 
 def _run_column(
-    found: dict[str, int | None], names: list[str], chosen: dict[str, int], reading: Reading
+    found: dict[str, int | None], names: list[str], chosen: dict[str, int], faults: Faults
 ) -> tuple[Role, int | None]:
     score, rank, distance = found["score"], found["rank"], _find(names, _DISTANCE)
-    if reading.by_rank:
-        if rank is None:
-            raise InputError(NO_RANKS)
+    reading = faults.reading
+    if reading.by_rank and rank is not None:
         return "rank", rank
     if distance is not None and "score" not in chosen:
         if reading.distances or (reading.as_is and score is None and rank is None):
             return "score", distance
         if score is None and rank is None:
             raise InputError(
-                "it has a column of distances. If a lower value is better, give --distances NAME; if a higher one is, "
-                f"give --column score={names[distance]}. {OTHER_INTERFACES}"
+                f"it has a column of distances. If a lower value is better, give --distances "
+                f"{shlex.quote(faults.name)}; if a higher one is, give --column score={names[distance]}. {OTHER_INTERFACES}"
             )
     return ("rank", rank) if score is None else ("score", score)
 
 
 def _chosen(written: list[str], reading: Reading) -> dict[str, int]:
     """The places of the columns that the user named, by role."""
-    places = ((role, _place(written, name)) for role in reading.column for name in reversed(reading.column_names(role)))
+    places = ((role, _place(written, name)) for role in COLUMN_ROLES for name in reversed(reading.column_names(role)))
     return {role: place for role, place in places if place is not None}
 
 

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
+import attrs
 import numpy as np
 import polars as pl
 
@@ -14,28 +15,38 @@ from metafuse.errors import InputError, counted, quoted, some
 # The relevant documents of a random ranking lie halfway down it on average. Weak real runs reach 0.57.
 _UPSIDE_DOWN, _CLEAR_T = 0.6, 4
 # A lowest score this many times the others' range below them leaves them under a sixth of min-max's scale.
-_FAR_OUT = 5
+_FAR_OUT, _VERY_LOW = 5, -99
+HIGHEST_USUAL_LABEL = 10
 _FEWEST_TOPICS, _FEWEST_COPIED_ROWS = 3, 6
 
 
 def check_order(runs: Sequence[Run], qrels: Qrels | None = None) -> None:
     """Refuse a run that seems to be upside down, unless the judgments clearly confirm its scores."""
     relevant = None if qrels is None else qrels.pair_hashes.filter(qrels.values > 0)
-    doubts = [(run, doubt) for run in runs if not run.as_is and (doubt := _doubt(run, relevant))]
+    doubts = [(run, doubt) for run in runs if not run.as_is and (doubt := _doubt(run, qrels, relevant))]
     if doubts:
         others = f". These are in doubt too: {some(run.name for run, _ in doubts[1:])}" if doubts[1:] else ""
         raise InputError(f"{doubts[0][0].label}: {doubts[0][1]}{others}")
 
 
-def copies_the_judgments(run: Run, qrels: Qrels) -> bool:
-    """Whether the run lists only judged documents, each with its label as its score."""
-    values = run.values if run.order.values == "scores" and not run.distances else -run.values
-    if run.as_is or len(run) < _FEWEST_COPIED_ROWS or not np.isin(values[:100], qrels.values).all():
+def has_labels_as_scores(run: Run) -> bool:
+    """Whether its scores are small whole numbers that mostly tie, as those of qrels in JSON or a table would be."""
+    values = np.abs(run.values)
+    if run.as_is or run.by_rank or run.tag or len(run) < _FEWEST_COPIED_ROWS or values.max() > HIGHEST_USUAL_LABEL:
         return False
-    ours = pl.DataFrame({"pair": run.pair_hashes, "label": values + 0.0})
-    copied = ours.join(pl.DataFrame({"pair": qrels.pair_hashes, "label": qrels.values}), ["pair", "label"], "semi")
-    judged = np.diff(run.bounds)[[topic in qrels.spans for topic in run.topics]].sum()
-    return bool(copied.height >= max(_FEWEST_COPIED_ROWS, 0.95 * judged))
+    steps = np.diff(values)[np.diff(run.topic_of_row) == 0]
+    return bool((values == np.floor(values)).all() and (steps == 0).sum() >= 0.3 * len(steps))
+
+
+def copies_the_judgments(run: Run, qrels: Qrels) -> bool:
+    """Whether its scores look like labels, and the documents that it scores above 0 are the relevant ones."""
+    if not has_labels_as_scores(attrs.evolve(run, tag="")):
+        return False
+    values = run.values if run.order.values == "scores" and not run.distances else -run.values
+    judged = np.array([topic in qrels.spans for topic in run.topics])[run.topic_of_row]
+    claimed = run.pair_hashes.filter(judged & (values > 0))
+    right = claimed.is_in(qrels.pair_hashes.filter(qrels.values > 0).implode()).sum()
+    return right >= max(3, 0.9 * len(claimed))
 
 
 def check_labels(qrels: Qrels, level: int) -> None:
@@ -49,24 +60,34 @@ def check_labels(qrels: Qrels, level: int) -> None:
 
 
 def describe_filler(run: Run) -> str | None:
-    """Describe a far-out lowest score that stands for no real hit, if the run has one.
+    """Describe far-out low scores that stand for no real hit, if the run has any.
 
     Real lists can end far below their other scores too, but not with one value in topic after topic.
     """
     scores, starts, ends = run.values, run.bounds[:-1], run.bounds[1:]
-    if run.as_is or not len(scores):
+    if run.as_is or not len(scores) or not np.isfinite(scores).all():
         return None
-    lowest = scores[ends - 1]
-    above = np.add.reduceat(scores > np.repeat(lowest, ends - starts), starts, dtype=int)
-    best, worst = scores[starts], scores[starts + np.maximum(above - 1, 0)]
-    varied = (best > worst) & np.isfinite(best) & np.isfinite(lowest)
-    with np.errstate(over="ignore", invalid="ignore"):
-        far_out = varied & (worst - lowest > _FAR_OUT * (best - worst))
-    values, counts = np.unique(lowest[far_out], return_counts=True)
-    suspect = (counts >= min(_FEWEST_TOPICS, max(2, len(starts)))) | (values <= FLOAT_LIMIT)
-    for value, count in zip(values[suspect], counts[suspect], strict=True):
-        if 2 * count > (varied & (lowest == value)).sum():
-            topic = int((far_out & (lowest == value)).argmax())
+    with np.errstate(over="ignore"):
+        gaps = np.append(scores[:-1] - scores[1:], 0)
+        gaps[ends - 1] = 0
+        widest = np.maximum.reduceat(gaps, starts)
+        above = np.flatnonzero(gaps == np.repeat(widest, ends - starts))
+        above = above[np.searchsorted(above, starts)]
+        best, worst, lowest = scores[starts], scores[above], scores[ends - 1]
+        below = scores[np.minimum(above + 1, ends - 1)]
+        # Under a gap that far-out top scores leave, there are ordinary scores. Padding is one value, or very low ones.
+        far_out = (best > worst) & (widest > _FAR_OUT * (best - worst)) & ((below == lowest) | (below <= _VERY_LOW))
+    candidates = [
+        (end, *each)
+        for end in (lowest, below)
+        for each in zip(*np.unique(end[far_out], return_counts=True), strict=True)
+    ]
+    for end, value, count in candidates:
+        recurs = (
+            count >= min(_FEWEST_TOPICS, max(2, len(starts))) and 2 * count > ((best > worst) & (end == value)).sum()
+        )
+        if recurs or value <= FLOAT_LIMIT:
+            topic = int((far_out & (end == value)).argmax())
             name = shlex.quote(run.name)
             return (
                 f"{run.label}: the score {-value if run.distances else value:g} ends {counted(int(count), 'list')} "
@@ -78,9 +99,10 @@ def describe_filler(run: Run) -> str | None:
     return None
 
 
-def _doubt(run: Run, relevant: pl.Series | None) -> str | None:
-    if run.order.only_ranks_differ:
-        return run.doubt
+def _doubt(run: Run, qrels: Qrels | None, relevant: pl.Series | None) -> str | None:
+    if run.order.one_score or run.order.mixed:
+        # The judgments themselves are a perfect run in any order.
+        return None if qrels is not None and copies_the_judgments(run, qrels) else run.doubt
     position, t = (0.5, 0.0) if relevant is None else _position_of_relevant(run, relevant)
     if position > _UPSIDE_DOWN and t > _CLEAR_T:
         return (

@@ -18,7 +18,6 @@ RIVAL = "rival "
 MAX_LABEL = 1_000_000
 SWAPPED = "Are the arguments swapped? The qrels come first, then the runs"
 
-NO_RANKS = "it has no rank column to be ordered by. If its scores are ranks, give --distances in place of --by-rank"
 
 _VALUE = pl.col("value")
 _FRACTIONAL = (_VALUE.floor() != _VALUE) | _VALUE.is_infinite()
@@ -46,8 +45,9 @@ def screened(rows: pl.DataFrame, role: Role, faults: Faults, checks: Sequence[Ch
     if role != "score" and rows.select(_FRACTIONAL.sum() * 2 > pl.len()).item():
         # Dropping these lines would leave a few that are read as something they are not.
         line, text = rows.filter(_FRACTIONAL).select("line", "text").row(0)
-        hint = "" if faults.reading.by_rank else f". {_HINTS[role]}"
-        raise faults.refusal(line, f"the {role} {quoted(text)} is not a whole number, nor are most{hint}")
+        named = role == "rank" and faults.value_column
+        hint = f"If they are scores, give --column score={faults.value_column}" if named else _HINTS[role]
+        raise faults.refusal(line, f"the {role} {quoted(text)} is not a whole number, nor are most. {hint}")
     faults.role = role
     kept = faults.screen(rows, [*checks, *_common_checks(role)])
     value = -_VALUE if role == "rank" or faults.reading.distances else _VALUE

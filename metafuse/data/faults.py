@@ -29,14 +29,14 @@ class Check:
 class Faults:
     """Screens the rows of one input. Rows carry their place in it as the column `line`."""
 
-    def __init__(self, label: str, reading: Reading | None = None) -> None:
-        self.label, self.reading = label, reading or Reading()
+    def __init__(self, label: str, reading: Reading | None = None, name: str = "NAME") -> None:
+        self.label, self.reading, self.name = label, reading or Reading(), name
         self.role: Role = "score"
         self.guessed = False
         """Whether the role is assumed from the number of fields."""
         self.value_column, self.tag = "", ""
-        self.named_columns: tuple[str, ...] = ()
-        """Those of the user's column names that this input has."""
+        self.named_columns: tuple[tuple[str, str], ...] = ()
+        """The role and name of each column that the user named and this input has."""
         self.unit: str | None = "line"
         """What `line` counts; None where the input has no lines or rows, as in JSON."""
         self.remarks: list[str] = []

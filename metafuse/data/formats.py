@@ -3,12 +3,13 @@
 import itertools
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
-from metafuse.data.columns import is_header
+from metafuse.data.columns import is_header, is_like_a_score
 from metafuse.data.delimited import find_header
 from metafuse.data.entries import RIVAL
 from metafuse.data.faults import Faults
@@ -35,15 +36,17 @@ def is_plain_text(file: Source) -> bool:
 def read_entries(source: Any, name: str, reading: Reading, *, qrels: bool) -> tuple[pl.DataFrame, Faults]:
     if is_path(source) or isinstance(source, Source):
         with source if isinstance(source, Source) else Source(source) as file:
-            faults = Faults(file.label, reading)
+            faults = Faults(file.label, reading, name)
             rows = _file_entries(file, faults, qrels)
     else:
-        faults = Faults(name, reading)
+        faults = Faults(name, reading, name)
         is_frame = isinstance(source, pl.LazyFrame) or hasattr(source, "columns")
         rows = (read_frame if is_frame else read_nested)(source, faults, qrels=qrels)
     _check_rivals(rows, faults)
-    if faults.role == "rank":
-        _check_ranks_differ(rows, faults)
+    if reading.by_rank:
+        rows, faults.role = _by_rank(rows, faults), "rank"
+    elif faults.role == "rank" and not _differ(rows, "value"):
+        raise faults.refusal(None, "all the documents of a topic have the same rank, so the ranks give no order")
     return rows, faults
 
 
@@ -74,17 +77,39 @@ def _check_rivals(rows: pl.DataFrame, faults: Faults) -> None:
     same_topic = pl.col("topic") == pl.col("topic").shift()
     for rival in rivals:
         known = ranked.select("topic", rival=ranked[rival]).filter(pl.col("rival").is_not_nan())
-        if known.select((same_topic & (pl.col("rival").diff() > 0)).any()).item():
-            ours, other = faults.value_column, rival.removeprefix(RIVAL)
-            first = "--by-rank NAME" if faults.role == "rank" else f"--column {quoted(f'score={ours}')}"
+        step, ours, other = pl.col("rival").diff(), faults.value_column, rival.removeprefix(RIVAL)
+        rises, falls = known.select(a=(same_topic & (step > 0)).any(), b=(same_topic & (step < 0)).any()).row(0)
+        # A distance or a rank that rises steadily says the same as a score that falls.
+        if rises and (falls or (is_like_a_score(other) and not faults.reading.distances)):
+            name = shlex.quote(faults.name)
+            first = f"--by-rank {name}" if faults.role == "rank" else f"--column {quoted(f'score={ours}')}"
+            lower = "" if is_like_a_score(other) else f" --distances {name}"
             raise faults.refusal(
                 None,
                 f"the columns {quoted(ours)} and {quoted(other)} give different rankings; choose one with {first} or "
-                f"--column {quoted(f'score={other}')}. {OTHER_INTERFACES}",
+                f"--column {quoted(f'score={other}')}{lower}. {OTHER_INTERFACES}",
             )
 
 
-def _check_ranks_differ(rows: pl.DataFrame, faults: Faults) -> None:
-    lists = rows.group_by("topic").agg(size=pl.len(), distinct=pl.col("value").n_unique())
-    if (lists["distinct"] == 1).all() and (lists["size"] > 1).any():
-        raise faults.refusal(None, "all the documents of a topic have the same rank, so the ranks give no order")
+def _by_rank(rows: pl.DataFrame, faults: Faults) -> pl.DataFrame:
+    """The entries with their negated ranks as values. Without ranks, rows that are plainly in order will do."""
+    value, rank, row = pl.col("value"), pl.col("rank"), pl.int_range(1, pl.len() + 1).over("topic").cast(pl.Float64)
+
+    def always(condition: pl.Expr) -> bool:
+        return bool(rows.select(condition.fill_null(False).all()).item())
+
+    if faults.role == "rank" and _differ(rows, "value"):
+        return rows
+    if faults.role == "score" and always(rank == rank.floor()) and _differ(rows, "rank"):
+        return rows.with_columns(value=0.0 - rank)
+    if always((value.diff().fill_null(0).fill_nan(0) <= 0).over("topic")):
+        return rows.with_columns(value=-row)
+    if always((value == value.floor()) & value.min().over("topic").is_between(0, 1)):
+        return rows.with_columns(value=0.0 - value)
+    raise faults.refusal(None, "it has no ranks to be ordered by, and its rows are not in the order of its scores")
+
+
+def _differ(rows: pl.DataFrame, column: str) -> bool:
+    """False if some list has several documents, and no list has several values."""
+    lists = rows.group_by("topic").agg(size=pl.len(), distinct=pl.col(column).n_unique())
+    return bool((lists["distinct"] > 1).any() or (lists["size"] == 1).all())

@@ -6,14 +6,16 @@ from typing import Any
 import polars as pl
 
 from metafuse.data import entries
-from metafuse.data.columns import find_columns
+from metafuse.data.columns import Columns, find_columns
 from metafuse.data.entries import number
 from metafuse.data.faults import Faults
+from metafuse.data.sources import MAX_EXPANSION, MAX_SIZE
 from metafuse.errors import InputError, quoted
 
 MAX_ROWS = 100_000_000
 # Real runs take several bytes a row. A file that takes far less would exhaust the memory before its rows were checked.
 ROWS_ALWAYS_ALLOWED, MAX_ROWS_A_BYTE = 10_000_000, 1
+_SAMPLED_ROWS = 1000
 
 
 def read_parquet(content: bytes, faults: Faults, *, qrels: bool) -> pl.DataFrame:
@@ -25,18 +27,33 @@ def read_parquet(content: bytes, faults: Faults, *, qrels: bool) -> pl.DataFrame
         if size > max(ROWS_ALWAYS_ALLOWED, MAX_ROWS_A_BYTE * len(content)):
             limit = f"beyond {ROWS_ALWAYS_ALLOWED:,} rows, the limit is {MAX_ROWS_A_BYTE} row for each byte"
             raise faults.refusal(None, f"it holds {size:,} rows in {len(content):,} bytes, and {limit}")
+        if size > _SAMPLED_ROWS and size * _id_bytes(table, faults, qrels) > max(
+            MAX_SIZE // 8, MAX_EXPANSION * len(content)
+        ):
+            raise faults.refusal(None, f"its ids unpack to over {MAX_EXPANSION} times its size, which is the limit")
         return read_frame(table, faults, qrels=qrels)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise faults.refusal(None, f"the Parquet file is corrupt or cut short ({error})") from None
 
 
+def _id_bytes(table: pl.LazyFrame, faults: Faults, qrels: bool) -> float:
+    """The mean length of the two ids in the first rows."""
+    head, columns = table.head(_SAMPLED_ROWS).collect(), _find_columns(table.collect_schema().names(), faults, qrels)
+    ids = (_ids(head.to_series(index), faults) for index in (columns.topic, columns.document))
+    return sum(int(each.str.len_bytes().sum()) for each in ids) / head.height
+
+
+def _find_columns(names: list[Any], faults: Faults, qrels: bool) -> Columns:
+    try:
+        return find_columns(names, faults, qrels=qrels)
+    except InputError as error:
+        raise faults.refusal(None, str(error)) from None
+
+
 def read_frame(frame: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
     faults.unit = "row"
     names = frame.collect_schema().names() if isinstance(frame, pl.LazyFrame) else list(frame.columns)
-    try:
-        columns = find_columns(names, faults, qrels=qrels)
-    except InputError as error:
-        raise faults.refusal(None, str(error)) from None
+    columns = _find_columns(names, faults, qrels)
     topic, document, value = (_column(frame, names[i]) for i in (columns.topic, columns.document, columns.value))
     rank = pl.Series() if columns.rank is None else _column(frame, names[columns.rank])
     rows = pl.DataFrame({"topic": _ids(topic, faults), "document": _ids(document, faults), "text": value})

@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from metafuse.data.doubts import HIGHEST_USUAL_LABEL
 from metafuse.data.faults import Faults
 from metafuse.data.formats import is_path, is_plain_text, read_entries, text_entries
 from metafuse.data.options import Reading
@@ -19,13 +20,12 @@ from metafuse.errors import InputError, quoted, some, warn
 _KNOWN_BY_NAME = {
     "a system file": re.compile(r"\..*|~\$.*|.*~|thumbs\.db|desktop\.ini|icon\r|.*:zone\.identifier", re.DOTALL),
     "documentation": re.compile(r"(readme|licen[cs]e|copying|changelog|notes)(\..*)?|.*\.(md|rst|pdf|html|ipynb)"),
-    "a scenario or a script": re.compile(r".*\.(toml|py|sh)"),
+    "a script, log or backup": re.compile(r".*\.(toml|py|sh|log|bak)"),
 }
 _STORED = re.compile(rb'[^"]*"format":\s*"metafuse-')
-_TREC_RUN = re.compile(rb"\S+\s+\S+\s+\S+\s+\d+[ \t]+\S+[ \t]+\S")
+_TREC_RUN = re.compile(rb"(?:\S+[ \t]+){3}\d+[ \t]+\S+[ \t]+\S")
 _QRELS_NAME = re.compile(r"qrel|judg|label|gold|truth|rating|relevan")
-_BEIR_HEADER = b"query-id\tcorpus-id\tscore"
-_HIGHEST_USUAL_LABEL = 10
+_BEIR_HEADER = re.compile(rb"\W*query-id\W+corpus-id\W+score\W*\n")
 
 
 @attrs.frozen
@@ -91,6 +91,12 @@ def passed_over(place: PathLike, files: list[str]) -> str:
     return f"{place}: passed over {some(files, 20)}; to use such a file as a run, name it on its own"
 
 
+def check_not_qrels(output: PathLike) -> None:
+    """Judgments are passed over and so are no input, but they are the hardest files to make again."""
+    if os.path.isfile(output) and other_than_a_run(Path(output)) == "qrels":  # noqa: PTH113, as pathlib may raise
+        raise InputError(f"{output}: it holds judgments, which writing to it would destroy; choose another name")
+
+
 def other_than_a_run(path: Path, qrels: Any = None) -> str | None:
     """What the file is, if it is plainly not a run. An unreadable file counts as a run, and is refused later."""
     name = plain_name(path).lower()
@@ -112,9 +118,9 @@ def other_than_a_run(path: Path, qrels: Any = None) -> str | None:
 
 def _holds_qrels(file: Source, name: str) -> bool:
     """Some formats hold runs and qrels alike, so there the name has to suggest qrels too."""
-    if _QRELS_NAME.search(name) or _BEIR_HEADER in file.start[:100]:
+    if _QRELS_NAME.search(name) or _BEIR_HEADER.match(file.start):
         rows, _ = read_entries(file.path, name, Reading(on_bad_line="skip"), qrels=True)
-        return "qrel" in name or bool((rows["value"] <= _HIGHEST_USUAL_LABEL).all())
+        return "qrel" in name or bool((rows["value"] <= HIGHEST_USUAL_LABEL).all())
     if not is_plain_text(file):
         return False
     head = Block(1, b"\n".join(next(file.blocks(), Block(1, b"")).text.split(b"\n", 1000)[:1000]))
@@ -122,7 +128,7 @@ def _holds_qrels(file: Source, name: str) -> bool:
     try:
         text_entries(iter([head]), Faults(name, Reading(on_bad_line="skip")), qrels=False)
     except InputError:
-        return bool((rows["value"] <= _HIGHEST_USUAL_LABEL).all())
+        return bool((rows["value"] <= HIGHEST_USUAL_LABEL).all())
     return False
 
 

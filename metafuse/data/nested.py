@@ -9,7 +9,7 @@ import polars as pl
 
 from metafuse.data import entries
 from metafuse.data.documents import parse_json
-from metafuse.data.entries import NO_RANKS, number
+from metafuse.data.entries import number
 from metafuse.data.faults import Faults, Role
 from metafuse.errors import quoted
 
@@ -46,10 +46,8 @@ def read_nested(topics: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
             "text": _values(values),
         }
     ).with_row_index("line", 1)
-    role: Role = "label" if qrels else "rank" if faults.reading.by_rank else "score"
+    role: Role = "label" if qrels else "score"
     rows = rows.with_columns(value=number(pl.col("text")), rank=number(pl.lit(None)))
-    if role == "rank" and not rows.select(pl.col("value").min().over("topic").is_in([0.0, 1.0]).all()).item():
-        raise faults.refusal(None, NO_RANKS)
     return entries.gathered([entries.screened(rows, role, faults)], role, faults)
 
 

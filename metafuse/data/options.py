@@ -60,7 +60,7 @@ class Reading:
     def for_run(self, name: str) -> "Reading":
         """The options that apply to one run. A list of runs is left empty if it does not hold that run."""
         lists: dict[str, Any] = {key: (name,) if matches(name, getattr(self, key)) else () for key in RUN_OPTIONS}
-        return Reading(**lists, column=self.column, on_bad_line=self.on_bad_line)
+        return attrs.evolve(self, **lists)
 
     def check_names(self, names: Collection[str]) -> None:
         """Refuse a name that fits no run, since a misspelt option would otherwise do nothing."""
@@ -68,6 +68,15 @@ class Reading:
             for pattern in getattr(self, key):
                 if not any(matches(name, [pattern]) for name in names):
                     raise ParameterError(key, unknown("run", pattern, names))
+
+
+@attrs.frozen(kw_only=True)
+class ModelReading(Reading):
+    remembered_column: dict[str, tuple[str, ...]]
+    """The columns that were named for training. Unlike those named now, they may be absent."""
+
+    def column_names(self, role: str) -> tuple[str, ...]:
+        return (*super().column_names(role), *self.remembered_column.get(role, ()))
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:

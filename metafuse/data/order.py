@@ -16,7 +16,7 @@ OTHER_INTERFACES = "A scenario's [data] table and the Python functions take the 
 # A sorted order counts as evidence once chance would give it less often than this. Ranks are written on purpose,
 # so they need less.
 _ODDS_FOR_ROWS, _ODDS_FOR_RANKS = 500, 20
-_LONGEST_COUNTED = 20
+_STEADY_STEPS, _LONGEST_COUNTED = 7, 20
 
 
 @attrs.frozen
@@ -27,19 +27,23 @@ class Steps:
     falling: int = 0
     orders: float = 1
     """The number of ways in which the lists could have been ordered."""
+    rising_lists: int = 0
+    """The lists that rise at every step, and are too long to do so by chance."""
+    falling_lists: int = 0
 
     @classmethod
     def of(cls, slopes: Floats, starts: Ints) -> "Steps":
         """`slopes` has a value for each row, and `starts` the first row of each list."""
         rising, falling = slopes > 0, slopes < 0
-        steps = np.add.reduceat(rising | falling, starts, dtype=int)
-        return cls(int(rising.sum()), int(falling.sum()), _orders(steps + 1))
+        ups, downs = (np.add.reduceat(each, starts, dtype=int) for each in (rising, falling))
+        steady = [int(((one >= _STEADY_STEPS) & (other == 0)).sum()) for one, other in [(ups, downs), (downs, ups)]]
+        return cls(int(ups.sum()), int(downs.sum()), _orders(ups + downs + 1), *steady)
 
     def __str__(self) -> str:
         return f"{self.rising:,} of {counted(self.rising + self.falling, 'step')}"
 
     def negated(self) -> "Steps":
-        return Steps(self.falling, self.rising, self.orders)
+        return Steps(self.falling, self.rising, self.orders, self.falling_lists, self.rising_lists)
 
     def rise(self, odds: float) -> bool:
         """Whether the values rise more steadily than chance can explain."""
@@ -57,29 +61,31 @@ class Order:
     along_rows: Steps = Steps()
     counts_like_ranks: bool = False
     """Whether the scores of every list are 1, 2, 3 and so on."""
-    only_ranks_differ: bool = False
-    """Whether every list has one score, and its ranks give another order than the rule for ties does."""
+    one_score: bool = False
+    """Whether nearly every list has one score, and its ranks or rows give another order than the rule for ties."""
 
     @classmethod
     def of(cls, rows: pl.DataFrame, values: Literal["scores", "ranks", "unnamed ranks"]) -> "Order":
         """Gather the evidence from entries in the order of their file."""
-        if values == "ranks":
-            return cls(values)
         starts = _list_starts(rows)
         if 2 * len(starts) > rows.height:  # the topics are interleaved
             rows = rows.sort("topic", maintain_order=True)
             starts = _list_starts(rows)
         scores, ranks = rows["value"].to_numpy(), rows["rank"].to_numpy()
         slopes = _slopes(scores, starts)
-        order = cls(values, along_rows=Steps.of(slopes, starts), counts_like_ranks=_count_up(scores, starts))
-        if not _are_ranks(ranks, scores, starts):
-            return order
-        rank_slopes = _slopes(ranks, starts)
-        order = attrs.evolve(order, along_ranks=Steps.of(slopes * rank_slopes, starts))
-        if slopes.any():
-            return order
-        ties = _slopes(rows["document"].rank("dense").to_numpy().astype(float), starts)
-        return attrs.evolve(order, only_ranks_differ=bool((ties * rank_slopes > 0).any()))
+        rank_slopes = _slopes(ranks, starts) if _are_ranks(ranks, scores, starts) else np.zeros(len(ranks))
+        return cls(
+            values,
+            Steps.of(slopes * rank_slopes, starts),
+            Steps.of(slopes, starts),
+            _count_up(rows, starts),
+            _has_one_score(rows, starts, slopes, rank_slopes),
+        )
+
+    @property
+    def mixed(self) -> bool:
+        """Whether the scores plainly rise with the ranks in some lists, and plainly fall in others."""
+        return bool(self.along_ranks.rising_lists and self.along_ranks.falling_lists)
 
     def negated(self) -> "Order":
         """The evidence once the scores are negated."""
@@ -88,6 +94,11 @@ class Order:
 
     def doubt(self) -> str | None:
         """Why the run seems to be upside down, if it does. Ranks outweigh the order of the rows."""
+        if self.mixed:
+            rising, falling = self.along_ranks.rising_lists, self.along_ranks.falling_lists
+            return (
+                f"its scores rise with the rank number in {counted(rising, 'topic')}, though they fall in {falling:,}"
+            )
         if self.along_ranks.rise(_ODDS_FOR_RANKS):
             return f"a higher rank number has the better score in {self.along_ranks}"
         if self.along_ranks.negated().rise(_ODDS_FOR_RANKS) or self.along_rows.negated().rise(_ODDS_FOR_RANKS):
@@ -138,12 +149,24 @@ def _are_ranks(ranks: Floats, scores: Floats, starts: Ints) -> bool:
     return bool(((first == 0) | (first == 1)).mean() > 0.5 or (scores != np.floor(scores)).any())
 
 
-def _count_up(scores: Floats, starts: Ints) -> bool:
-    sizes = np.diff(starts, append=len(scores))
+def _count_up(rows: pl.DataFrame, starts: Ints) -> bool:
+    """Ranks may have gaps, where documents were filtered out."""
+    scores, sizes = rows["value"].to_numpy(), np.diff(starts, append=rows.height)
     low, high = np.minimum.reduceat(scores, starts), np.maximum.reduceat(scores, starts)
-    if not (((low == 0) | (low == 1)) & (high == low + sizes - 1)).all() or (scores != np.floor(scores)).any():
+    if (((low == 0) | (low == 1)) & (high <= 2 * sizes)).mean() < 0.8 or (scores != np.floor(scores)).any():
         return False
-    return _orders(sizes) > _ODDS_FOR_ROWS
+    return _orders(sizes) > _ODDS_FOR_ROWS and rows.n_unique(["topic", "value"]) == rows.height
+
+
+def _has_one_score(rows: pl.DataFrame, starts: Ints, slopes: Floats, rank_slopes: Floats) -> bool:
+    sizes = np.diff(starts, append=rows.height)
+    if 20 * np.logical_or.reduceat(slopes != 0, starts).sum() >= (sizes > 1).sum():
+        return False
+    ids = _slopes(rows["document"].rank("dense").to_numpy().astype(float), starts)
+    if rank_slopes.any():
+        return bool((ids * rank_slopes > 0).any())
+    # Rows that are sorted by id are plainly no ranking.
+    return bool((ids > 0).any() and (ids < 0).any() and _orders(sizes) > _ODDS_FOR_ROWS)
 
 
 def _orders(sizes: Ints) -> float:

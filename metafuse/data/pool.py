@@ -29,7 +29,7 @@ class Pool:
     """Every document id, in descending order."""
     judged: bool
     reading: Reading = attrs.Factory(Reading)
-    """Names the runs that were read as distances, by rank or as they are."""
+    """The options with which the runs were read, with each run named in full."""
     fillers: Mapping[str, str] = attrs.Factory(dict)
     """For each run that is padded with a far-out score, why it cannot be normalised."""
     groups: Mapping[str, str] = attrs.Factory(dict)
@@ -43,6 +43,11 @@ class Pool:
                 raise InputError(
                     f"{run.label}: it holds the judgments of {qrels.label}, so fusing it would give the answers away. "
                     f"Leave it out, or if it is a real run, give --as-is {shlex.quote(run.name)}. {OTHER_INTERFACES}"
+                )
+            if qrels is not None and run.found and run.tag == "metafuse" and not run.as_is:
+                raise InputError(
+                    f"{run.label}: it is a fused run, which may have learned from the topics that are to be held out. "
+                    f"Move it out of the folder, or give --as-is {shlex.quote(run.name)}. {OTHER_INTERFACES}"
                 )
         pool = cls.align(runs, qrels)
         _check_overlap(pool, runs)
@@ -73,7 +78,9 @@ class Pool:
                 Lists(topic, documents, [numbers[each] for each in listed], scores, labels[documents], judgments)
             )
             labels[judged] = np.nan
-        reading = Reading.of({key: [run.name for run in runs if getattr(run, key)] for key in RUN_OPTIONS})
+        columns = dict.fromkeys(f"{role}={name}" for run in runs for role, name in run.named_columns)
+        options = {key: [run.name for run in runs if getattr(run, key)] for key in RUN_OPTIONS}
+        reading = Reading.of({**options, "column": list(columns)})
         return cls(tuple(run.name for run in runs), lists, vocabulary, qrels is not None, reading)
 
     @property

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 import attrs
 
-from metafuse.data.doubts import check_order, copies_the_judgments
+from metafuse.data.doubts import check_order, copies_the_judgments, has_labels_as_scores
 from metafuse.data.formats import is_path, read_entries
 from metafuse.data.naming import Found, name_runs, passed_over
 from metafuse.data.options import COLUMN_ROLES, Reading, ReadingOptions
@@ -54,6 +54,7 @@ def read_unjudged(runs: Any, reading: Reading, jobs: int | None = None) -> list[
     """As `read_inputs`, where there are no qrels."""
     _, loaded, notes = _load(None, name_runs(runs), reading, jobs)
     warn(notes)
+    _check_found_runs(loaded)
     check_order(loaded)
     return loaded
 
@@ -72,10 +73,11 @@ def load_inputs(
     judged, runs, notes = _load(qrels, named, reading, jobs)
     if judged is None:
         raise InputError("no qrels were given")
-    copies = [run for run in runs if isinstance(named[run.name], Found) and copies_the_judgments(run, judged)]
+    copies = [run for run in runs if run.found and copies_the_judgments(run, judged)]
     if len(copies) < len(runs):
         notes += [passed_over(Path(run.source).parent, [f"{Path(run.source).name} (qrels)"]) for run in copies]
         runs = [run for run in runs if not any(run is copy for copy in copies)]
+    _check_found_runs(runs)
     check_order(runs, judged)
     return judged, runs, notes
 
@@ -100,7 +102,13 @@ def load_run(source: Any, name: str, reading: Reading) -> Run:
     if isinstance(source, Run):
         return _read_again(source, name, own)
     _check_place(source)
-    rows, faults = read_entries(source, name, own, qrels=False)
+    try:
+        rows, faults = read_entries(source, name, own, qrels=False)
+    except InputError as error:
+        if isinstance(source, Found):
+            raise InputError(f"{str(error).rstrip('.')}. If it is not a run, move it out of the folder") from None
+        raise
+    order = Order.of(rows, "scores" if faults.role == "score" else "unnamed ranks" if faults.guessed else "ranks")
     return Run.from_entries(
         name,
         rows,
@@ -108,7 +116,8 @@ def load_run(source: Any, name: str, reading: Reading) -> Run:
         notes=faults.notes,
         named_columns=faults.named_columns,
         tag=faults.tag,
-        order=Order.of(rows, "scores" if faults.role == "score" else "unnamed ranks" if faults.guessed else "ranks"),
+        found=isinstance(source, Found),
+        order=Order("ranks") if own.by_rank else order,
         distances=bool(own.distances),
         by_rank=bool(own.by_rank),
         as_is=bool(own.as_is),
@@ -145,6 +154,15 @@ def _read_again(run: Run, name: str, reading: Reading) -> Run:
     return run.as_distances() if reading.distances else run
 
 
+def _check_found_runs(runs: Sequence[Run]) -> None:
+    for run in runs:
+        if run.found and has_labels_as_scores(run):
+            raise InputError(
+                f"{run.label}: its scores look like relevance labels. If it holds judgments, move it out of the "
+                f"folder; if it is a run, give --as-is {shlex.quote(run.name)}"
+            )
+
+
 def _check_place(source: Any) -> None:
     if isinstance(source, Table):
         raise InputError(f"{source!r} is in the wrong place: the qrels come first, then the runs")
@@ -152,8 +170,8 @@ def _check_place(source: Any) -> None:
 
 def _check_columns_were_found(reading: Reading, tables: Sequence[Table], *, with_qrels: bool) -> None:
     """A misspelt column would otherwise do nothing, and the usual one would be read."""
-    found = {name for table in tables for name in table.named_columns}
+    found = {name for table in tables for _, name in table.named_columns}
     for role in COLUMN_ROLES:
-        for name in reading.column_names(role):
+        for name in Reading.column_names(reading, role):
             if name not in found and (with_qrels or role != "label"):
                 raise ParameterError("column", f"no table has a column called {quoted(name)}")

@@ -33,8 +33,8 @@ class Table:
     """The file that it came from, if any."""
     notes: tuple[str, ...] = ()
     """What reading it gave cause to warn of."""
-    named_columns: tuple[str, ...] = ()
-    """Those of the user's column names that its file has."""
+    named_columns: tuple[tuple[str, str], ...] = ()
+    """The role and name of each column that the user named and its file has."""
 
     @classmethod
     def from_entries(cls, name: str, rows: pl.DataFrame, **details: Any) -> Self:
@@ -140,6 +140,8 @@ class Run(Table):
     """Whether the user asked for it to be ordered by its ranks."""
     as_is: bool = False
     """Whether the user vouched for it, so that it is never refused as doubtful."""
+    found: bool = False
+    """Whether it was found in a folder, and not named by the user."""
     order: Order = attrs.Factory(Order)
     tag: str = ""
     """The run tag, if it came from a TREC file."""
@@ -149,11 +151,11 @@ class Run(Table):
         """Why its file casts doubt on its order, and the option for each reading. It is None for most runs."""
         if self.as_is:
             return None
-        if self.order.only_ranks_differ:
+        if self.order.one_score:
             name = shlex.quote(self.name)
             return (
                 "all the documents of a topic have the same score, so their ids would decide the order. To follow "
-                f"the ranks, give --by-rank {name}; to keep the ties, give --as-is {name}. {OTHER_INTERFACES}"
+                f"its ranks or rows, give --by-rank {name}; to keep the ties, give --as-is {name}. {OTHER_INTERFACES}"
             )
         reason = self.order.doubt()
         return reason and f"it seems to be upside down: {reason}. {self.order.remedy(self.name, self.distances)}"

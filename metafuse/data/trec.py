@@ -44,7 +44,7 @@ def read_trec(blocks: Iterable[Block], faults: Faults, *, qrels: bool) -> pl.Dat
         rows = split_at_white_space(block, _FIELDS_READ)
         if rows.height:
             layout = layout or _layout(rows.head(_SAMPLE_LINES), block, faults, qrels)
-            role = "rank" if faults.reading.by_rank else layout.role
+            role = layout.role
             text, rank = layout[role], number(layout["rank" if role == "score" else ""])
             rows = rows.with_columns(
                 topic=field(0), document=layout["document"], text=text, value=number(text), rank=rank

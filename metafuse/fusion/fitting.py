@@ -48,6 +48,7 @@ def _learn(training: Training) -> Model:
         fitted=fitted,
         depth=method.depth,
         **remembered,
+        column={role: reading.column_names(role) for role in reading.column},
         registry=method.registry,
     )
 

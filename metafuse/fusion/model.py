@@ -9,7 +9,7 @@ import numpy as np
 from metafuse.arrays import Floats, Ints
 from metafuse.data.documents import read_document, versioned, write_document
 from metafuse.data.lists import Lists
-from metafuse.data.options import RUN_OPTIONS, Reading, ReadingOptions
+from metafuse.data.options import RUN_OPTIONS, ModelReading, Reading, ReadingOptions
 from metafuse.errors import InputError, MetafuseError, PluginError, counted, explained, quoted, some, warn
 from metafuse.fusion import ordering
 from metafuse.fusion.base import Fusion, Normalizer, State
@@ -42,6 +42,8 @@ class Model:
     """The runs that are ordered by their ranks."""
     as_is: tuple[str, ...] = ()
     """The runs that are never refused as doubtful."""
+    column: Mapping[str, tuple[str, ...]] = attrs.Factory(dict)
+    """The columns that were named when its runs were read, by role."""
     about: Mapping[str, Any] = attrs.Factory(dict)
     """How it was trained and what it scored. Fusing does not read this."""
     registry: Registry = attrs.field(factory=registry_with, repr=False)
@@ -95,7 +97,10 @@ class Model:
     def reading(self, options: ReadingOptions) -> Reading:
         """The given options, added to those with which the model's runs were read for training."""
         given = Reading.of(options)
-        return Reading.of({**options, **{key: (*getattr(given, key), *getattr(self, key)) for key in RUN_OPTIONS}})
+        lists: dict[str, Any] = {key: (*getattr(given, key), *getattr(self, key)) for key in RUN_OPTIONS}
+        return ModelReading(
+            **lists, column=given.column, on_bad_line=given.on_bad_line, remembered_column=dict(self.column)
+        )
 
     def pick(self, named: Mapping[str, Any]) -> dict[str, Any]:
         """The model's runs, in its order."""
@@ -144,6 +149,7 @@ class Model:
             distances=self.distances,
             by_rank=self.by_rank,
             as_is=self.as_is,
+            column=dict(self.column),
             depth=self.depth,
             fusion=self.registry.spec_of(self.fusion),
             normalizer=None if self.fusion.own_normalizer() else self.registry.spec_of(self.normalizer),
@@ -208,6 +214,7 @@ class _Stored:
     distances: tuple[str, ...] = ()
     by_rank: tuple[str, ...] = ()
     as_is: tuple[str, ...] = ()
+    column: dict[str, tuple[str, ...]] = attrs.Factory(dict)
     depth: int
     fusion: dict[str, Any]
     normalizer: dict[str, Any] | None = None

@@ -1,6 +1,5 @@
 """Whether a normalizer would erase what a run says."""
 
-import itertools
 import shlex
 
 import numpy as np
@@ -29,7 +28,8 @@ def _check_not_erased(pool: Pool, run: int, normalizer: Normalizer) -> None:
     rankings = (Ranking(lists.scores[run], len(lists), None, name) for lists in pool.lists[::step])
     varied = [each for each in rankings if len(each.scores) and np.inf > each.scores[0] > each.scores[-1] > -np.inf]
     with blaming(f"{type(normalizer).__name__} failed on the run {quoted(name)}"):
-        erased = list(itertools.filterfalse(lambda each: np.ptp(normalizer.normalize(each)), varied))
+        values = [np.asarray(normalizer.normalize(each)) for each in varied]
+        erased = [each for each, own in zip(varied, values, strict=True) if own.size > 1 and not np.ptp(own)]
     if 2 * len(erased) > len(varied):
         low, high = min(each.scores[-1] for each in erased), max(each.scores[0] for each in erased)
         negated = "Distances and ranks are negated first, and so must their bounds be. " if high <= 0 else ""

@@ -21,7 +21,7 @@ class GridSearch:
     def search(self, space: mf.SearchSpace, rng: np.random.Generator) -> mf.Search:
         budget = space.budget - len(space.start)
         steps = self.steps or next(count for count in itertools.count(1) if _size(space, count + 1) > budget)
-        if self.steps and _size(space, steps) > space.budget:
+        if self.steps and _size(space, steps) > budget:
             raise mf.InputError(f"{steps} steps make {_size(space, steps):,} points, more than the evaluations allowed")
         points = _points(space, steps)
         while batch := list(itertools.islice(points, 256)):

@@ -105,12 +105,16 @@ def test_three_columns_that_count_down_are_refused(best):
     Path("short").write_text("".join(f"{t} {d} {41 - r}\n" for t, d, r, _ in hits(best)))
     with pytest.raises(mf.InputError, match="add the header"):
         mf.fuse(["short"])
+    Path("short").write_text("qid docno rank\n" + Path("short").read_text())
+    with pytest.raises(mf.InputError, match="--column score="):
+        mf.fuse(["short"])
 
 
 @pytest.mark.parametrize(
     "write",
     [
         lambda rows: trec((t, d, r, 1) for t, d, r, _ in rows),
+        lambda rows: csv("qid docno score", [(t, d, 0.5) for t, d, *_ in rows]),
         lambda rows: csv("qid docno rank score", [(t, d, r - 1, t) for t, d, r, _ in shuffled(rows)]),
     ],
 )
@@ -124,11 +128,52 @@ def test_a_run_with_one_score_is_ordered_by_rank_and_a_model_remembers_that(writ
     assert dict(model.serve(lists | {"sim1": dict.fromkeys(lists["sim1"], 1.0)})) == expected["1"]
 
 
-@pytest.mark.parametrize("content", ["1 Q0 a 0 2 t\n1 Q0 b 0 1 t\n", "qid,docno,score\n1,a,2\n", '{"1": {"a": 7.0}}'])
-def test_a_run_without_ranks_cannot_be_ordered_by_them(content):
+@pytest.mark.parametrize("content", ["1 Q0 a 0 2 t\n1 Q0 b 0 3 t\n", '{"1": {"a": 0.5, "b": 7.0}}'])
+def test_a_run_with_neither_ranks_nor_sorted_rows_cannot_be_ordered_by_rank(content):
     Path("run").write_text(content)
-    with pytest.raises(mf.InputError, match=r"same rank|no rank column"):
+    with pytest.raises(mf.InputError, match="no ranks to be ordered by"):
         mf.read_run("run", by_rank=True)
+
+
+def test_a_model_remembers_the_column_of_scores(small, best):
+    Path("runs/sim1").write_text(csv("qid docno score ce", [(t, d, r % 7, s) for t, d, r, s in hits(best)]))
+    mf.train("qrels.txt", "runs", fusion="combsum", column="score=ce").save("m.json")
+    model = mf.Model.load("m.json")
+    assert model.fuse("runs") == model.fuse(small[1]) == mf.fuse(small[1])
+
+
+def test_a_distance_is_a_rival_unless_it_says_the_same(best):
+    frame = best.to_polars()
+    assert mf.read_run(frame.with_columns(distance=-pl.col("score"))) == best
+    with pytest.raises(mf.InputError, match="'score' and 'distance' give different rankings"):
+        mf.read_run(frame.with_columns(distance=-pl.col("score"), score=0.0))
+
+
+def test_a_run_that_is_upside_down_in_some_topics_is_refused(best):
+    Path("joined").write_text(trec((t, d, r, -s if t == "3" else s) for t, d, r, s in hits(best)))
+    with pytest.raises(mf.InputError, match="rise with the rank number in 1 topic, though they fall in 11"):
+        mf.evaluate("qrels.txt", "joined")
+
+
+def test_other_copies_of_the_judgments_are_never_fused(small, metafuse):
+    Path("runs/binary.json").write_text(json.dumps(nested((t, d, 1) for t, d, _, s in hits(small[0]) if s)))
+    assert "binary.json (qrels)" in metafuse("train", "qrels.txt", "runs", "--fusion=rrf", "-o", "m.json").stderr
+    assert "look like relevance labels" in metafuse("fuse", "runs", "--fusion=rrf", "-o", "out", code=2).stderr
+    Path("runs/binary.json").unlink()
+    Path("runs/test.tsv").write_text(
+        csv("query-id corpus-id score", [(t, d, s) for t, d, _, s in hits(small[0])]).replace(",", "\t")
+    )
+    assert "holds judgments" in metafuse("fuse", "runs", "--fusion=rrf", "-o", "runs/test.tsv", code=2).stderr
+    assert "test.tsv (qrels)" in metafuse("fuse", "runs", "--fusion=rrf", "-o", "runs/fused").stderr
+    assert "it is a fused run" in metafuse("train", "qrels.txt", "runs", "-o", "m.json", code=2).stderr
+
+
+def test_fillers_of_several_values_are_refused(best):
+    padded = {t: dict(list(hits.items())[: 20 + int(t)]) for t, hits in best.to_dict().items()}
+    padded = {t: hits | {f"pad{i}": -10000 - i for i in range(len(hits), 40)} for t, hits in padded.items()}
+    with pytest.raises(mf.InputError, match="the score -10039 ends 12 lists"):
+        mf.fuse([padded])
+    assert len(mf.fuse([padded], by_rank=True)) == 480
 
 
 @pytest.mark.parametrize("first", ["score", "rank"])

@@ -100,6 +100,19 @@ def test_a_file_names_the_groups_outright(files, splits, metafuse):
         mf.train("qrels.txt", "runs", topic_groups={"kettles": "1"})
 
 
+@pytest.mark.parametrize(
+    "text", ["a1 b1 c1", "b1\ta1\nc1\ta1", "Group;Topic\nx;a1\nx;b1\nx;c1", ",qid,group\n0,a1,7\n1,b1,7\n2,c1,7"]
+)
+def test_a_file_of_groups_reads_the_same_however_it_is_laid_out(text, variants):
+    Path("groups").write_text(text)
+    assert group_topics(mf.read_qrels("qrels.txt"), "groups") == dict.fromkeys(["a1", "b1", "c1"], "a1")
+
+
+def test_a_mistyped_topic_is_refused(variants):
+    with pytest.raises(mf.InputError, match="Did you mean 'b1'"):
+        group_topics(mf.read_qrels("qrels.txt"), {"a1": "x", "B1": "x"})
+
+
 def test_topics_that_are_all_variants_cannot_be_held_out(metafuse):
     Path("qrels").write_text("1 0 a 1\n2 0 a 1\n")
     Path("run").write_text("1 Q0 a 1 1 t\n2 Q0 a 1 1 t\n")

@@ -85,7 +85,9 @@ def test_a_wrong_measure_gets_a_hint(typed, hint):
 def test_significance_agrees_with_scipy(topics):
     ours, theirs = np.random.default_rng(topics).random((2, topics)) + np.array([[0.08], [0]])
     found, t_test = differences({"x": ours}, theirs)["x"], stats.ttest_rel(ours, theirs)
-    shuffled = stats.permutation_test([ours - theirs], np.mean, permutation_type="samples", n_resamples=20_000, rng=0)
+    shuffled = stats.permutation_test(
+        [ours - theirs], np.mean, permutation_type="samples", n_resamples=20_000, random_state=0
+    )
     assert (found.p_t_test, found.low, found.high) == pytest.approx((t_test.pvalue, *t_test.confidence_interval()))
     assert found.p_randomisation == pytest.approx(shuffled.pvalue, abs=1e-12 if topics == 9 else 0.02)
     assert (found.wins, found.ties, found.losses) == ((ours > theirs).sum(), 0, (ours < theirs).sum())
