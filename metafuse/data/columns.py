@@ -122,8 +122,9 @@ def _run_column(
             return "score", distance
         if score is None and rank is None:
             raise InputError(
-                f"it has a column of distances. If a lower value is better, give --distances "
-                f"{shlex.quote(faults.name)}; if a higher one is, give --column score={names[distance]}. {OTHER_INTERFACES}"
+                "it has a column of distances. If a lower value is better, give --distances "
+                f"{shlex.quote(faults.name)}; if a higher one is, give --column score={names[distance]}. "
+                f"{OTHER_INTERFACES}"
             )
     return ("rank", rank) if score is None else ("score", score)
 
