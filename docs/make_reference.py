@@ -1,19 +1,18 @@
 """Write reference.md from the components' and the scenario's own fields: `python docs/make_reference.py`."""
 
+import typing
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from metafuse.data.simulator import Simulation
-from metafuse.discovery import SHIPPED
-from metafuse.fairness.method import FairMethod
-from metafuse.fairness.simulator import FairSimulation
-from metafuse.fusion.base import Normalizer
+import attrs
+
+from metafuse.components.parameters import Parameter, parameters
+from metafuse.components.plugins import SHIPPED
+from metafuse.components.registry import Registry
+from metafuse.fusion.normalizing import Normalizer
 from metafuse.measures.base import Measure
-from metafuse.parameters import Parameter, parameters
-from metafuse.registry import Registry
-from metafuse.study import scenario
-from metafuse.study.subjects.functions import SearchKeys
-from metafuse.study.subjects.fusion import MethodKeys
+from metafuse.study.kinds import all_kinds
+from metafuse.study.scenario.keys import Location, Scenario
 
 HEADINGS = {
     "optimizer": "Optimizers",
@@ -23,21 +22,6 @@ HEADINGS = {
     "policy": "Policies",
 }
 COMMON = {"normalizer": Normalizer, "measure": Measure}
-TABLES = {
-    "Top level": scenario.Scenario,
-    "`[data]`": scenario.Data,
-    "`[data.simulate]`": Simulation,
-    "A file as a table": scenario.Location,
-    "`[protocol]`": scenario.Protocol,
-    "`[methods.NAME]`": MethodKeys,
-    "`[[expect]]`": scenario.Expectation,
-    "`[fairness]`": scenario.Fairness,
-    "`[fairness.groups.NAME]`": scenario.GroupFile,
-    "`[fairness.simulate]`": FairSimulation,
-    "`[methods.NAME]` beside `[fairness]`": FairMethod,
-    "`[problem]`": scenario.Problem,
-    "`[methods.NAME]` beside `[problem]`": SearchKeys,
-}
 
 
 def reference() -> str:
@@ -56,9 +40,31 @@ def _lines() -> Iterator[str]:
             own = [one for one in each.parameters if one not in common]
             yield f"| `{each.name}` | {each.summary} | {'<br>'.join(map(_phrase, own))} |"
     yield "\n## Scenario keys"
-    for title, cls in TABLES.items():
+    for title, keys in _scenario_tables().items():
         yield f"\n### {title}\n\n| Key | Default | Accepts | Meaning |\n|---|---|---|---|"
-        yield from _rows(parameters(cls))
+        yield from _rows(keys)
+
+
+def _scenario_tables() -> dict[str, list[Parameter]]:
+    """The keys of every scenario, and then those that each kind of study adds."""
+    common = dict(_nested(Scenario, ""))
+    tables = {f"`[{path}]`" if path else "Top level": keys for path, keys in common.items()}
+    tables["A file as a table"] = parameters(Location)
+    for kind in sorted(all_kinds(), key=lambda kind: kind.table or ""):
+        own = {**dict(_nested(kind.scenario_keys, "")), "methods.NAME": parameters(kind.method_keys)}
+        for path, keys in own.items():
+            if path and (added := [each for each in keys if each not in common.get(path, [])]):
+                tables[f"`[{path}]` in a study of {kind.name}"] = added
+    return tables
+
+
+def _nested(cls: type, path: str) -> Iterator[tuple[str, list[Parameter]]]:
+    yield path, parameters(cls)
+    for each in parameters(cls):
+        for inner in (each.type, *typing.get_args(each.type)):
+            if attrs.has(inner) and inner is not Location:
+                name = each.name + (".NAME" if typing.get_origin(each.type) is dict else "")
+                yield from _nested(inner, f"{path}.{name}".lstrip("."))
 
 
 def _phrase(each: Parameter) -> str:

@@ -10,8 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from metafuse.registry import Registry
-from metafuse.study.files import find_scenario
+from metafuse.components.registry import Registry
+from metafuse.study.scenario.files import find_scenario
 from metafuse.tui.app import MetafuseApp
 from metafuse.tui.results import ResultsPage
 

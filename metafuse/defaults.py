@@ -1,4 +1,6 @@
-"""The defaults that the library and the command line share. Nothing is imported, so `--help` stays fast."""
+"""The defaults that the library and the command line share. It imports little, so that `--help` stays fast."""
+
+from metafuse.errors import check_whole
 
 DEFAULT_DEPTH = 1000
 DEFAULT_EVALUATIONS = 3000
@@ -6,4 +8,13 @@ DEFAULT_FOLDS = 5
 DEFAULT_FUSION = "auto"
 DEFAULT_MEASURES = ("AP", "nDCG@10", "P@10", "RR")
 DEFAULT_NORMALIZER = "minmax"
-DEFAULT_OPTIMIZER = "cmaes"
+
+
+def thread_count(jobs: int | None) -> int:
+    """`jobs`, or by default every core that this process may use, within a container's CPU quota."""
+    if jobs is None:
+        import polars
+
+        return polars.thread_pool_size()
+    check_whole("jobs", jobs, 1)
+    return jobs

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import numbers
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -78,3 +79,8 @@ def blaming(failure: str) -> Iterator[None]:
 
 def explained(error: BaseException) -> str:
     return str(error) if isinstance(error, MetafuseError) else f"{type(error).__name__}: {error}"
+
+
+def check_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name}: {quoted(value)} is not accepted; give a whole number, at least {least}")

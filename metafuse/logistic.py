@@ -42,8 +42,8 @@ def fit_logistic(
     best, logits = loss(weights, intercepts)
     bent = np.empty_like(columns)
     for _ in range(50):
-        chance = sigmoid(logits)
-        error, curvature = importance * (chance - relevant), importance * chance * (1 - chance)
+        probability = sigmoid(logits)
+        error, curvature = importance * (probability - relevant), importance * probability * (1 - probability)
         np.multiply(columns, curvature.astype(columns.dtype), out=bent)
         # The intercepts are eliminated exactly (a Schur complement), which leaves a small dense system.
         own, slope = np.bincount(groups, curvature) + _PULL, np.bincount(groups, error) + _PULL * intercepts

@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 from xml.etree import ElementTree
 
-from metafuse.registry import Registry
+from metafuse.components.registry import Registry
 from metafuse.tui.app import MetafuseApp
-from metafuse.tui.forms import Field
+from metafuse.tui.editor import Field
 
 _CELL_WIDTH = 12.2
 

@@ -11,14 +11,11 @@ import click
 
 from metafuse import __version__
 from metafuse.cli.evaluate import evaluate
-from metafuse.cli.explain import explain
 from metafuse.cli.fair import fair
-from metafuse.cli.fuse import fuse
-from metafuse.cli.outcomes import Commands, say
+from metafuse.cli.fusion import explain, fuse, train
+from metafuse.cli.options import Commands, say
 from metafuse.cli.plugins import plugins
-from metafuse.cli.study import init, report, run
-from metafuse.cli.train import train
-from metafuse.cli.tui import has_terminal, tui
+from metafuse.cli.study import has_terminal, init, report, run, tui
 
 _PLAIN_MARKS = {"▲": "^", "▼": "v", "†": "!", "█": "#", "…": "..."}
 

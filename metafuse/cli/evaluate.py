@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from metafuse.cli import options
-from metafuse.cli.outcomes import say
+from metafuse.cli.options import say
 from metafuse.defaults import DEFAULT_MEASURES
 
 
@@ -53,12 +53,12 @@ def evaluate(qrels: str, runs: tuple[str, ...], measures: tuple[str, ...], **giv
 
     A RUN is a file, a folder of runs, NAME=PATH, or - for standard input.
     """
-    from metafuse.cli import evaluation_output as output
-    from metafuse.data.options import Reading
     from metafuse.data.reading import read_inputs
+    from metafuse.io.options import Reading
     from metafuse.measures.comparison import Comparison
     from metafuse.measures.evaluation import evaluate_runs
     from metafuse.measures.spelling import NOT_IN_ALL_TREC, as_trec_eval_reads, parse_measures, trec_eval_name
+    from metafuse.reports import command_tables, terminal
 
     if given["trec"] and given["as_json"]:
         raise click.UsageError("give --trec or --json, not both")
@@ -78,7 +78,14 @@ def evaluate(qrels: str, runs: tuple[str, ...], measures: tuple[str, ...], **giv
         names = {name: trec_eval_name(measure, registry, defaults) for name, measure in parsed.items() if spellings}
         for run in loaded:
             lines = heading if len(loaded) == 1 else ["runid", "num_q"]
-            output.print_trec(run.tag or run.name, evaluations[run.name], names, lines, per_topic=given["per_topic"])
+            click.echo(
+                command_tables.evaluation_as_trec(
+                    run.tag or run.name, evaluations[run.name], names, lines, per_topic=given["per_topic"]
+                )
+            )
+        return
+    comparison = Comparison.of(evaluations, given["baseline"])
+    if given["as_json"]:
+        terminal.print_json(command_tables.evaluation_as_json(evaluations, comparison, per_topic=given["per_topic"]))
     else:
-        show = output.print_as_json if given["as_json"] else output.print_tables
-        show(evaluations, Comparison.of(evaluations, given["baseline"]), per_topic=given["per_topic"])
+        terminal.show(command_tables.evaluation_sections(evaluations, comparison, per_topic=given["per_topic"]))

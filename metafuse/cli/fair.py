@@ -23,14 +23,6 @@ _stop = click.option(
     "--stop", type=float, default=0.5, show_default=True, help="A user's chance of stopping at a relevant one."
 )
 
-_MEANINGS = {
-    "difference": "squared distance from the target exposure; lower is fairer",
-    "delta": "the mean of its root",
-    "disparity": "sum of squared exposures; lower is more even",
-    "relevance": "exposure times target; higher is better",
-    "utility": "chance that a user is satisfied; higher is better",
-}
-
 
 @click.group()
 def fair() -> None:
@@ -63,33 +55,17 @@ def evaluate(run: str, as_json: bool, per_query: bool, **given: Any) -> None:
 
     RUN is the track's JSON Lines, its converted TREC-style form, or any ordinary run.
     """
-    from metafuse.cli.display import print_json, print_table, print_text
-    from metafuse.errors import counted
-    from metafuse.fairness.workflow import fair_evaluate
+    from metafuse.fairness.api import fair_evaluate
+    from metafuse.reports.command_tables import exposure_sections
+    from metafuse.reports.terminal import print_json, show
 
     result = fair_evaluate(run, **given)
-    # Without groups there is one for each document, which would be pages of output.
-    groups = result.by_group if result.grouped else {}
     if as_json:
+        groups = result.by_group if result.grouped else {}
         content = {**result.means, "queries": len(result.queries), "unit": given["unit"], "groups": groups}
         print_json(content | ({"per_query": result.by_query} if per_query else {}))
-        return
-    if per_query:
-        print_table(
-            ["Query", *_MEANINGS],
-            ([query, *(f"{value:.6f}" for value in each.values())] for query, each in result.by_query.items()),
-        )
-    print_text(
-        f"Means over {counted(len(result.queries), 'query', 'queries')}, {_definition(result.grouped, given)}", "bold"
-    )
-    print_table(
-        ["Figure", "Meaning", "Value"],
-        ([name, _MEANINGS[name], f"{value:.6f}"] for name, value in result.means.items()),
-        labels=2,
-    )
-    if groups:
-        rows = ([name, *(f"{value:.4f}" for value in each.values())] for name, each in groups.items())
-        print_table(["Group", "Exposure", "Target", "Part of the difference"], rows)
+    else:
+        show(exposure_sections(result, _definition(result.grouped, given), per_query=per_query))
 
 
 def _definition(grouped: bool, given: dict[str, Any]) -> str:
@@ -135,9 +111,9 @@ def _definition(grouped: bool, given: dict[str, Any]) -> str:
 @options.plugin
 def rank(output: str, plugins: tuple[str, ...], **given: Any) -> None:
     """Answer a sequence of queries so that exposure follows relevance."""
-    from metafuse.calls import as_call
-    from metafuse.data.atomic import check_output
-    from metafuse.fairness.workflow import fair_rank
+    from metafuse.components.specs import format_spec
+    from metafuse.fairness.api import fair_rank
+    from metafuse.io.output import check_output
 
     files = ("sample", "sequence", "train", "papers", "paper_authors", "features", "estimates", "groups")
     check_output(output, [*plugins, *filter(None, map(given.get, files))])
@@ -145,4 +121,6 @@ def rank(output: str, plugins: tuple[str, ...], **given: Any) -> None:
     run.save(output)
     about: dict[str, Any] = run.about
     weights = ", ".join(f"{name} {weight:.2f}" for name, weight in about["signal_weights"].items())
-    click.echo(f"Wrote {len(run):,} rankings by {as_call(about['policy'])}, with signal weights {weights}.", err=True)
+    click.echo(
+        f"Wrote {len(run):,} rankings by {format_spec(about['policy'])}, with signal weights {weights}.", err=True
+    )

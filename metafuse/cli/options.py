@@ -1,20 +1,18 @@
 """Options that several commands share."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
-from metafuse.cli.outcomes import say
-from metafuse.defaults import DEFAULT_NORMALIZER
+from metafuse.errors import InputError, InputWarning, MetafuseError, printable
 
 if TYPE_CHECKING:
-    from metafuse.data.options import ReadingOptions
-    from metafuse.registry import Kind, Registry
+    from metafuse.components.parameters import Parameter
+    from metafuse.components.registry import Kind, Registry
+    from metafuse.io.options import ReadingOptions
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
-plugin = click.option("--plugin", "plugins", multiple=True, metavar="FILE", help="Load a plugin from a Python file.")
 _READING = {
     "distances": click.option(
         "--distances",
@@ -40,6 +38,11 @@ _READING = {
         help="Refuse a file that has a bad line, or drop such lines and count them.",
     ),
 }
+
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+plugin = click.option("--plugin", "plugins", multiple=True, metavar="FILE", help="Load a plugin from a Python file.")
 topic_groups = click.option(
     "--topic-groups",
     metavar="FILE|none",
@@ -49,13 +52,6 @@ topic_groups = click.option(
 jobs = click.option("--jobs", "-j", type=click.IntRange(1, 4096), metavar="N", help="Threads.  [default: all cores]")
 seed = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, metavar="N", help="Random seed.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-fusion = click.option(
-    "--fusion", metavar="NAME", help="The fusion method. In train, auto unless a normalizer or an optimizer is named."
-)
-normalizer = click.option(
-    "--normalizer", metavar="NAME", help=f"How scores are made comparable.  [default: {DEFAULT_NORMALIZER}]"
-)
-optimizer = click.option("--optimizer", metavar="NAME", help="The optimizer that searches.")
 
 
 def reading(command: Command) -> Command:
@@ -69,6 +65,25 @@ def reading_in(given: dict[str, Any]) -> "ReadingOptions":
     return cast("ReadingOptions", {key: given[key] for key in _READING})
 
 
+def method_settings() -> list["Parameter"]:
+    """The settings that `train` offers. A budget in iterations is for scenarios, which follow the paper."""
+    from metafuse.components.parameters import parameters
+    from metafuse.fusion.settings import Settings
+
+    return [each for each in parameters(Settings) if each.name != "iterations"]
+
+
+def _option_for(setting: "Parameter") -> click.Option:
+    flag, help = ["--" + setting.name.replace("_", "-")], f"{setting.help}."
+    if setting.type is bool:
+        return click.Option(flag, is_flag=True, help=help)
+    return (
+        click.Option(flag, type=int, metavar="N", help=help)
+        if setting.bounds
+        else click.Option(flag, metavar="NAME", help=help)
+    )
+
+
 def note_unused_normalizer(registry: "Registry", fusion: str | None, normalizer: str | None) -> None:
     if fusion and normalizer and registry.create("fusion", fusion).own_normalizer():
         say("warning", f"{fusion} has a normalizer of its own, so --normalizer has no effect")
@@ -76,12 +91,12 @@ def note_unused_normalizer(registry: "Registry", fusion: str | None, normalizer:
 
 def registry_for(plugins: Sequence[str]) -> "Registry":
     """The installed plugins and these files. A named file that cannot be used is an error; others only warn."""
-    from metafuse.discovery import LooseFile
+    from metafuse.components.plugins import LooseFile
+    from metafuse.components.registry import registry_with
     from metafuse.errors import InputError
-    from metafuse.registry import registry_with
 
     registry = registry_with(tuple(map(LooseFile.read, plugins)))
-    for problem in registry.problems:
+    for problem in registry.faults:
         if problem.plugin.origin in plugins:
             raise InputError(str(problem))
         say("warning", problem)
@@ -91,14 +106,46 @@ def registry_for(plugins: Sequence[str]) -> "Registry":
 class WithComponents(click.Command):
     """A command whose help ends with the installed components of some kinds."""
 
-    def __init__(self, *args: object, kinds: Sequence["Kind"], **options: object) -> None:
+    def __init__(self, *args: object, kinds: Sequence["Kind"], with_settings: bool = False, **options: object) -> None:
         super().__init__(*args, **options)  # type: ignore[arg-type]
-        self._kinds = kinds
+        self._kinds, self._lacks_settings = kinds, with_settings
+
+    def get_params(self, context: click.Context) -> list[click.Parameter]:
+        """Add the options of a method's settings only when the command is used, so that start-up stays fast."""
+        if self._lacks_settings:
+            self._lacks_settings = False
+            self.params[3:3] = map(_option_for, method_settings())
+        return super().get_params(context)
 
     def format_epilog(self, context: click.Context, formatter: click.HelpFormatter) -> None:
-        from metafuse.registry import registry_with
+        from metafuse.components.registry import registry_with
 
         with formatter.section("Names"):
             formatter.write_dl([(kind, ", ".join(registry_with().components[kind])) for kind in self._kinds])
         formatter.write_paragraph()
         formatter.write_text("Give parameters as 'NAME(key=value, ...)'. `metafuse plugins list` shows them all.")
+
+
+class Commands(click.Group):
+    FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("always", InputWarning)
+                warnings.showwarning = lambda message, *_, **__: say("warning", message)
+                return super().invoke(context)
+        except MetafuseError as error:
+            say("error", error)
+            context.exit(self.BAD_INPUT if isinstance(error, InputError) else self.FAILED)
+        except SystemExit as error:  # commands end through click, so only a plugin raises this
+            say("error", f"a plugin called sys.exit({error.code!r}) before the command had finished")
+            context.exit(self.FAILED)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            context.exit(self.INTERRUPTED)
+
+
+def say(kind: str, message: object) -> None:
+    label = click.style(f"{kind}:", fg={"error": "red", "warning": "yellow"}.get(kind), bold=True)
+    click.echo(f"{label} {printable(str(message))}", err=True)

@@ -1,15 +1,24 @@
 """`metafuse plugins list`, `check` and `new`."""
 
+import importlib.util
 import itertools
+import os
+import re
+import string
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from metafuse.cli import options
-from metafuse.cli.outcomes import Commands
+from metafuse.cli.options import Commands
+from metafuse.errors import InputError, quoted
 
 if TYPE_CHECKING:
-    from metafuse.registry import Component
+    from metafuse.components.registry import Component, Registry
+    from metafuse.reports.table import Section
 
 
 @click.group()
@@ -23,40 +32,41 @@ def plugins() -> None:
 @options.plugin
 def list_(name: str | None, as_json: bool, plugins: tuple[str, ...]) -> None:
     """Show every component with its origin and parameters, and any plugin that failed. NAME shows one in full."""
-    from metafuse.cli.display import print_json, print_text
-    from metafuse.registry import Registry
+    from metafuse.components.registry import Registry
+    from metafuse.reports.terminal import print_json, show
 
     registry = Registry(plugins)
     found = (
         registry.find_all(name) if name else [each for group in registry.components.values() for each in group.values()]
     )
     if as_json:
-        print_json({"components": [each.described() for each in found], "problems": list(map(str, registry.problems))})
+        print_json({"components": [each.described() for each in found], "problems": list(map(str, registry.faults))})
         return
-    (_print_in_full if name else _print_in_brief)(found)
-    for problem in registry.problems:
-        print_text(f"Not usable: {problem}", "red")
+    from metafuse.reports.table import Note
+
+    show(_in_full(found) if name else _in_brief(found))
+    show(Note(f"Not usable: {fault}", "red") for fault in registry.faults)
 
 
-def _print_in_full(components: list["Component"]) -> None:
-    from metafuse.cli.display import print_table, print_text
+def _in_full(components: list["Component"]) -> Iterator["Section"]:
+    from metafuse.reports.table import Column, Note, Table
 
     for each in components:
-        print_text(f"{each.name}: {each.kind} from {each.plugin.origin} {each.plugin.version}", "bold")
-        print_text(each.summary)
-        rows = ([one.name, one.shown_default, one.accepted, one.help] for one in each.parameters)
-        print_table(["Parameter", "Default", "Accepts", "Meaning"], rows, labels=4)
+        yield Note(f"{each.name}: {each.kind} from {each.plugin.origin} {each.plugin.version}", "bold")
+        yield Note(each.summary)
+        rows = [[one.name, one.shown_default, one.accepted, one.help] for one in each.parameters]
+        yield Table(list(map(Column, ["Parameter", "Default", "Accepts", "Meaning"])), rows)
 
 
-def _print_in_brief(components: list["Component"]) -> None:
-    from metafuse.cli.display import print_table
+def _in_brief(components: list["Component"]) -> Iterator["Section"]:
+    from metafuse.reports.table import Column, Table
 
     def row(each: "Component") -> list[str]:
         defaults = ", ".join(f"{one.name}={one.shown_default}" for one in each.parameters)
         return [each.name, f"{each.plugin.origin} {each.plugin.version}", defaults]
 
     for kind, group in itertools.groupby(components, lambda each: each.kind):
-        print_table([kind.title(), "From", "Parameters"], map(row, group), labels=3)
+        yield Table(list(map(Column, [kind.title(), "From", "Parameters"])), list(map(row, group)))
 
 
 @plugins.command()
@@ -64,20 +74,19 @@ def _print_in_brief(components: list["Component"]) -> None:
 @options.plugin
 def check(name: str, plugins: tuple[str, ...]) -> None:
     """Check that a component keeps its contract. NAME may give parameters, as in 'de(population=10)'."""
-    from metafuse.cli.display import print_text
+    from metafuse.reports.table import Note
+    from metafuse.reports.terminal import show
     from metafuse.testing import kit
 
     registry = options.registry_for(plugins)
     reports = [kit.check(name, kind, registry) for kind in kit.kinds_of(name, registry)]
     for report in reports:
-        print_text(f"The {report.kind} {report.name}", "bold")
-        for each in report.findings:
-            print_text(
-                f"FAIL  {each.check}: {each.problem}" if each.problem else f"pass  {each.check}",
-                "red" if each.problem else "",
-            )
-        if report.advice:
-            print_text(f"Advice: {report.advice}")
+        show([Note(f"The {report.kind} {report.name}", "bold")])
+        show(
+            Note(f"FAIL  {each.check}: {each.problem}", "red") if each.problem else Note(f"pass  {each.check}")
+            for each in report.findings
+        )
+        show([Note(f"Advice: {report.advice}")] if report.advice else [])
     click.get_current_context().exit(0 if all(report.passed for report in reports) else Commands.FAILED)
 
 
@@ -85,8 +94,30 @@ def check(name: str, plugins: tuple[str, ...]) -> None:
 @click.argument("name")
 def new(name: str) -> None:
     """Write a small installable package with a working optimizer, in a new folder called NAME."""
-    from metafuse.cli.scaffold import write_package
 
     write_package(name, options.registry_for(()))
     click.echo(f"Wrote {name}/. Edit its optimizer, and then:\n")
     click.echo(f"  pip install -e ./{name}\n  metafuse plugins check {name}\n  metafuse run optimizer-shootout")
+
+
+def write_package(name: str, registry: "Registry") -> None:
+    from metafuse.io.output import write_text
+
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", name):
+        raise InputError(f"{quoted(name)} cannot name a package; use letters, digits and hyphens, such as hill-climb")
+    words = re.split("[-_]", name)
+    module = "metafuse_" + "_".join(words).lower()
+    if registry.has("optimizer", name) or importlib.util.find_spec(module):
+        raise InputError(f"the name {name!r} is taken; choose another")
+    if os.path.lexists(name):
+        raise InputError(f"{name}: exists already; choose another name, or move it away")
+    values = {"name": name, "module": module, "cls": "".join(word.capitalize() for word in words) + "Search"}
+    files = {
+        "pyproject.toml": "pyproject.toml",
+        "optimizer.py": f"{module}.py",
+        "test.py": f"test_{module}.py",
+        "README.md": "README.md",
+    }
+    for template, target in files.items():
+        text = resources.files(__package__).joinpath("template", f"{template}.txt").read_text("utf-8")
+        write_text(Path(name, target), string.Template(text).substitute(values))

@@ -1,12 +1,15 @@
 """`metafuse run`, `init` and `report`."""
 
+import os
 import shlex
+import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
 from metafuse.cli import options
-from metafuse.cli.outcomes import Commands
+from metafuse.cli.options import Commands
 
 
 @click.command()
@@ -35,9 +38,9 @@ def run(scenario: str, overrides: tuple[str, ...], events: str | None, **given: 
     SCENARIO is a TOML file or the name of a shipped one, such as `demo`.
     """
     from metafuse.cli.study_output import follow, print_results
-    from metafuse.study.reports import write_reports
-    from metafuse.study.runner import Runner
-    from metafuse.study.store import locked
+    from metafuse.headless import write_reports
+    from metafuse.study.run.runner import Runner
+    from metafuse.study.run.store import locked
     from metafuse.study.study import Study
 
     if given["on_bad_line"]:
@@ -57,7 +60,7 @@ def run(scenario: str, overrides: tuple[str, ...], events: str | None, **given: 
         finally:  # a closed pipe must not cost the reports
             write_reports(results, runner.out)
     click.echo(f"Results and reports are in {runner.out}", err=True)
-    click.get_current_context().exit(0 if results.passed else Commands.FAILED)
+    click.get_current_context().exit(results.exit_code)
 
 
 @click.command()
@@ -67,10 +70,10 @@ def run(scenario: str, overrides: tuple[str, ...], events: str | None, **given: 
 @options.reading
 def init(qrels: str, runs: tuple[str, ...], output: str, **given: Any) -> None:
     """Write a commented scenario for your own qrels and runs."""
-    from metafuse.data.options import Reading
-    from metafuse.study.starter import write_starter
+    from metafuse.io.options import Reading
+    from metafuse.study.scenario.starter import starter_methods, write_starter
 
-    write_starter(output, qrels, runs, reading=Reading.of(options.reading_in(given)))
+    write_starter(output, qrels, runs, starter_methods(options.registry_for(())), Reading.of(options.reading_in(given)))
     click.echo(f"Wrote {output}. Run it with `metafuse run {shlex.quote(output)}`.")
 
 
@@ -79,9 +82,38 @@ def init(qrels: str, runs: tuple[str, ...], output: str, **given: Any) -> None:
 def report(folder: str) -> None:
     """Print a study's table and draw its reports again, from the results stored in DIR."""
     from metafuse.cli.study_output import print_results
-    from metafuse.study.reports import write_reports
+    from metafuse.headless import write_reports
     from metafuse.study.results import Results, results_file
 
     results = Results.load(folder)
     print_results(results)
     write_reports(results, results_file(folder).parent)
+
+
+@click.command()
+@click.argument("scenario", required=False)
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The folder that data paths start from.",
+)
+@options.jobs
+@options.plugin
+def tui(scenario: str | None, data: Path | None, jobs: int | None, plugins: tuple[str, ...]) -> None:
+    """Pick a scenario, watch it learn and explore the result, in a terminal UI."""
+    if not has_terminal():
+        raise click.UsageError("the terminal UI needs a terminal; without one, use `metafuse run`")
+    from metafuse.components.registry import Registry
+    from metafuse.study.scenario.files import find_scenario
+    from metafuse.tui.app import MetafuseApp
+
+    app = MetafuseApp(Registry(plugins), find_scenario(scenario) if scenario else None, data, jobs)
+    app.run()
+    # A cancelled trial may still be deep in a plugin, and must not keep the user waiting.
+    sys.stdout.flush()
+    os._exit(app.return_code or 0)
+
+
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()

@@ -1,7 +1,6 @@
 """A study on the terminal: progress while it runs, and its table when it ends."""
 
 import contextlib
-import json
 import os
 import signal
 import sys
@@ -11,14 +10,14 @@ from typing import IO
 
 import click
 
-from metafuse.cli.display import print_table, print_text, progress_bar
-from metafuse.cli.outcomes import say
+from metafuse.cli.options import say
 from metafuse.errors import InputError, counted
-from metafuse.study import events
+from metafuse.reports.study_tables import study_sections
+from metafuse.reports.terminal import print_json, progress_bar, show
 from metafuse.study.results import Results
-from metafuse.study.runner import Runner
-from metafuse.study.summary_table import captions, rank_table, reference_table, summary_table
-from metafuse.study.tally import Tally
+from metafuse.study.run import events
+from metafuse.study.run.events import Tally
+from metafuse.study.run.runner import Runner
 
 
 def follow(runner: Runner, log_path: str | None) -> Results | None:
@@ -49,17 +48,7 @@ def follow(runner: Runner, log_path: str | None) -> Results | None:
 
 def print_results(results: Results) -> None:
     with _writing_to("-"):
-        print_text(results.title, "bold")
-        for line in captions(results):
-            print_text(line)
-        for table in filter(None, [summary_table(results), rank_table(results), reference_table(results)]):
-            print_table(table.header, table.rows, labels=table.labels, bold=table.best)
-            print_text("\n".join(table.legend), "dim")
-        for verdict in results.expectations:
-            print_text(
-                f"{'PASS' if verdict.met else 'FAIL'}  {verdict.claim}: {verdict.detail}",
-                "green" if verdict.met else "red",
-            )
+        show(study_sections(results))
 
 
 @contextlib.contextmanager
@@ -83,13 +72,11 @@ def _event_log(path: str | None) -> Iterator[Callable[[events.Event], None]]:
 
     def log(event: events.Event) -> None:
         nonlocal file
-        # JSON has no Infinity or NaN, so they become null.
-        record = json.loads(json.dumps(events.as_record(event)), parse_constant=lambda _: None)
         with _writing_to(path):
             if file is None:
                 Path(path).parent.mkdir(parents=True, exist_ok=True)
                 file = click.open_file(path, "w", encoding="utf-8")
-            click.echo(json.dumps(record), file)
+            print_json(events.as_record(event), file, indent=None)
 
     try:
         yield log

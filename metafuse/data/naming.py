@@ -10,12 +10,12 @@ from typing import Any
 import attrs
 
 from metafuse.data.doubts import HIGHEST_USUAL_LABEL
-from metafuse.data.faults import Faults
-from metafuse.data.formats import is_path, is_plain_text, read_entries, text_entries
-from metafuse.data.options import Reading
-from metafuse.data.sources import STANDARD_INPUT, Block, PathLike, Source, plain_name
 from metafuse.data.tables import Run
 from metafuse.errors import InputError, quoted, some, warn
+from metafuse.io.formats import is_path, is_plain_text, read_records, text_records
+from metafuse.io.options import Reading
+from metafuse.io.records import Faults
+from metafuse.io.sources import STANDARD_INPUT, Block, PathLike, Source, plain_name
 
 _KNOWN_BY_NAME = {
     "a system file": re.compile(r"\..*|~\$.*|.*~|thumbs\.db|desktop\.ini|icon\r|.*:zone\.identifier", re.DOTALL),
@@ -119,14 +119,14 @@ def other_than_a_run(path: Path, qrels: Any = None) -> str | None:
 def _holds_qrels(file: Source, name: str) -> bool:
     """Some formats hold runs and qrels alike, so there the name has to suggest qrels too."""
     if _QRELS_NAME.search(name) or _BEIR_HEADER.match(file.start):
-        rows, _ = read_entries(file.path, name, Reading(on_bad_line="skip"), qrels=True)
+        rows, _ = read_records(file.path, name, Reading(on_bad_line="skip"), qrels=True)
         return "qrel" in name or bool((rows["value"] <= HIGHEST_USUAL_LABEL).all())
     if not is_plain_text(file):
         return False
     head = Block(1, b"\n".join(next(file.blocks(), Block(1, b"")).text.split(b"\n", 1000)[:1000]))
-    rows = text_entries(iter([head]), Faults(name), qrels=True)
+    rows = text_records(iter([head]), Faults(name), qrels=True)
     try:
-        text_entries(iter([head]), Faults(name, Reading(on_bad_line="skip")), qrels=False)
+        text_records(iter([head]), Faults(name, Reading(on_bad_line="skip")), qrels=False)
     except InputError:
         return bool((rows["value"] <= HIGHEST_USUAL_LABEL).all())
     return False

@@ -10,8 +10,7 @@ import polars as pl
 
 from metafuse.arrays import Floats, Ints
 from metafuse.errors import counted
-
-OTHER_INTERFACES = "A scenario's [data] table and the Python functions take the same options, with underscores"
+from metafuse.io.options import OTHER_INTERFACES
 
 # A sorted order counts as evidence once chance would give it less often than this. Ranks are written on purpose,
 # so they need less.

@@ -10,13 +10,11 @@ import polars as pl
 
 from metafuse.arrays import Floats, Ints, bounds_of
 from metafuse.data.doubts import copies_the_judgments, describe_filler
-from metafuse.data.lists import Lists
-from metafuse.data.options import RUN_OPTIONS, Reading
-from metafuse.data.order import OTHER_INTERFACES
-from metafuse.data.splits import Split, count_groups, k_fold
-from metafuse.data.tables import Qrels, Run, Table
-from metafuse.data.topic_groups import TopicGroups, group_topics
+from metafuse.data.pooled_topic import PooledTopic
+from metafuse.data.splits import Split, TopicGroups, count_groups, group_topics, k_fold
+from metafuse.data.tables import Qrels, Run, TopicTable
 from metafuse.errors import InputError, counted, quoted, some
+from metafuse.io.options import OTHER_INTERFACES, RUN_OPTIONS, Reading
 
 _NOWHERE = slice(0, 0)
 
@@ -24,7 +22,7 @@ _NOWHERE = slice(0, 0)
 @attrs.frozen(eq=False)
 class Pool:
     names: tuple[str, ...]
-    lists: Sequence[Lists]
+    topics: Sequence[PooledTopic]
     vocabulary: pl.Series
     """Every document id, in descending order."""
     judged: bool
@@ -60,11 +58,11 @@ class Pool:
         topics = sorted({topic for run in runs for topic in run.topics}) if qrels is None else qrels.topics
         if qrels is not None:  # numbering the ids is the dear part, so not those of topics that are left out
             runs = [run.only(topics) if len(run.topics) > 1.2 * len(topics) else run for run in runs]
-        tables: list[Table] = [*runs] if qrels is None else [*runs, qrels]
+        tables: list[TopicTable] = [*runs] if qrels is None else [*runs, qrels]
         vocabulary, codes = _encode(tables)
         numbers = np.zeros(len(vocabulary), np.int32)
         labels = np.full(len(vocabulary), np.nan, np.float32)
-        lists = []
+        aligned = []
         for topic in topics:
             spans = [table.spans.get(topic, _NOWHERE) for table in tables]
             listed = [codes[index][spans[index]] for index in range(len(runs))]
@@ -74,30 +72,34 @@ class Pool:
             judged, judgments = codes[-1][mine], tables[-1].values[mine]
             labels[judged] = judgments
             scores = [run.values[span] for run, span in zip(runs, spans, strict=False)]
-            lists.append(
-                Lists(topic, documents, [numbers[each] for each in listed], scores, labels[documents], judgments)
+            aligned.append(
+                PooledTopic(topic, documents, [numbers[each] for each in listed], scores, labels[documents], judgments)
             )
             labels[judged] = np.nan
         columns = dict.fromkeys(f"{role}={name}" for run in runs for role, name in run.named_columns)
         options = {key: [run.name for run in runs if getattr(run, key)] for key in RUN_OPTIONS}
         reading = Reading.of({**options, "column": list(columns)})
-        return cls(tuple(run.name for run in runs), lists, vocabulary, qrels is not None, reading)
+        return cls(tuple(run.name for run in runs), aligned, vocabulary, qrels is not None, reading)
 
     @property
-    def topics(self) -> list[str]:
-        return [each.topic for each in self.lists]
+    def topic_ids(self) -> list[str]:
+        return [each.id for each in self.topics]
 
     @property
     def group_count(self) -> int:
         """The number of topics, with the variants of one query counted once."""
-        return count_groups(self.topics, self.groups)
+        return count_groups(self.topic_ids, self.groups)
 
     def k_fold(self, folds: int) -> list[Split]:
-        return k_fold(self.topics, folds, self.groups)
+        return k_fold(self.topic_ids, folds, self.groups)
+
+    def split(self, split: Split) -> tuple["Pool", "Pool"]:
+        """The topics to learn from, and those that are held out."""
+        return self.of_topics(split.train), self.of_topics(split.test)
 
     def of_topics(self, topics: Iterable[str]) -> "Pool":
         wanted = set(topics)
-        return attrs.evolve(self, lists=[each for each in self.lists if each.topic in wanted])
+        return attrs.evolve(self, topics=[each for each in self.topics if each.id in wanted])
 
     def of_runs(self, names: Sequence[str]) -> "Pool":
         """The pool that these runs alone would have given."""
@@ -107,37 +109,37 @@ class Pool:
         return attrs.evolve(
             self,
             names=tuple(names),
-            lists=[each.of_runs(runs) for each in self.lists],
+            topics=[each.of_runs(runs) for each in self.topics],
         )
 
     def silencing(self, name: str) -> "Pool":
         """The pool in which this run returns nothing."""
         run = self.names.index(name)
 
-        def without(lists: Lists) -> Lists:
-            rows = [each[: 0 if index == run else None] for index, each in enumerate(lists.rows)]
-            scores = [each[: len(kept)] for each, kept in zip(lists.scores, rows, strict=True)]
-            return attrs.evolve(lists, rows=rows, scores=scores).of_runs(range(len(rows)))
+        def without(pooled: PooledTopic) -> PooledTopic:
+            rows = [each[: 0 if index == run else None] for index, each in enumerate(pooled.rows)]
+            scores = [each[: len(kept)] for each, kept in zip(pooled.scores, rows, strict=True)]
+            return attrs.evolve(pooled, rows=rows, scores=scores).of_runs(range(len(rows)))
 
-        return attrs.evolve(self, lists=list(map(without, self.lists)))
+        return attrs.evolve(self, topics=list(map(without, self.topics)))
 
     def gaps(self) -> list[str]:
         """A note on each run that leaves out topics which another answers."""
         notes = []
         for run, name in enumerate(self.names):
-            if missing := [quoted(each.topic) for each in self.lists if not len(each.rows[run])]:
-                total = counted(len(self.lists), "topic")
+            if missing := [quoted(each.id) for each in self.topics if not len(each.rows[run])]:
+                total = counted(len(self.topics), "topic")
                 notes.append(f"{name}: {len(missing):,} of {total} missing, fused without it ({some(missing)})")
         return notes
 
     def to_run(self, name: str, rankings: Sequence[tuple[Ints, Floats]]) -> Run:
         """The run that lists, for each topic, these documents with these scores, already in order."""
-        answered = [(lists, *ranking) for lists, ranking in zip(self.lists, rankings, strict=True) if len(lists)]
+        answered = [(pooled, *ranking) for pooled, ranking in zip(self.topics, rankings, strict=True) if len(pooled)]
         return Run(
             name,
-            tuple(lists.topic for lists, _, _ in answered),
+            tuple(pooled.id for pooled, _, _ in answered),
             bounds_of([len(rows) for _, rows, _ in answered]),
-            self.vocabulary.gather(np.concatenate([lists.documents[rows] for lists, rows, _ in answered])),
+            self.vocabulary.gather(np.concatenate([pooled.documents[rows] for pooled, rows, _ in answered])),
             np.concatenate([scores for _, _, scores in answered]),
         )
 
@@ -145,9 +147,9 @@ class Pool:
 def _check_overlap(pool: Pool, runs: Sequence[Run]) -> None:
     """Refuse runs that answer the same topics and never list the same document, since their ids must differ in form."""
     linked, rivalry = np.eye(len(runs), dtype=bool), np.zeros((2, len(runs), len(runs)), int)
-    for lists in pool.lists:
-        listed = np.zeros((len(runs), len(lists)), np.float32)
-        for flags, rows in zip(listed, lists.rows, strict=True):
+    for pooled in pool.topics:
+        listed = np.zeros((len(runs), len(pooled)), np.float32)
+        for flags, rows in zip(listed, pooled.rows, strict=True):
             flags[rows] = 1
         shared = listed @ listed.T
         linked |= shared > 0
@@ -171,7 +173,7 @@ def _check_overlap(pool: Pool, runs: Sequence[Run]) -> None:
         )
 
 
-def _encode(tables: Sequence[Table]) -> tuple[pl.Series, list[Ints]]:
+def _encode(tables: Sequence[TopicTable]) -> tuple[pl.Series, list[Ints]]:
     """The vocabulary, and for each table its documents' places in it."""
     documents = pl.concat([table.documents for table in tables], rechunk=False)
     vocabulary = documents.unique().sort(descending=True)

@@ -1,33 +1,48 @@
 """Reading runs and qrels, and checking them against each other."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Protocol, TypeAlias, Unpack
 
 import attrs
 
+from metafuse.components.parameters import ParameterError
 from metafuse.data.doubts import check_order, copies_the_judgments, has_labels_as_scores
-from metafuse.data.formats import is_path, read_entries
 from metafuse.data.naming import Found, name_runs, passed_over
-from metafuse.data.options import COLUMN_ROLES, Reading, ReadingOptions
 from metafuse.data.order import Order
-from metafuse.data.sources import Source, plain_name
-from metafuse.data.tables import Qrels, Run, Table
+from metafuse.data.tables import Qrels, Run, TopicTable
+from metafuse.defaults import thread_count
 from metafuse.errors import InputError, quoted, warn
-from metafuse.parameters import ParameterError
-from metafuse.threads import thread_count
+from metafuse.io.formats import is_path, read_records
+from metafuse.io.options import COLUMN_ROLES, Reading, ReadingOptions
+from metafuse.io.sources import PathLike, Source, plain_name
 
 
-def read_qrels(source: Any, **options: Unpack[ReadingOptions]) -> Qrels:
+class DataFrame(Protocol):
+    """A pandas data frame. pandas is not imported for its type alone."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+TableSource: TypeAlias = PathLike | Mapping[Any, Mapping[Any, float]] | DataFrame
+"""A file, `"-"` for standard input, `{topic: {document: value}}`, or a polars or pandas data frame."""
+QrelsSource: TypeAlias = Qrels | TableSource
+RunSource: TypeAlias = Run | TableSource
+RunSources: TypeAlias = PathLike | Run | DataFrame | Mapping[str, RunSource] | Iterable[RunSource]
+"""One run, a folder of runs, `{name: source}`, or a list of sources, folders and `"NAME=PATH"` strings."""
+
+
+def read_qrels(source: QrelsSource, **options: Unpack[ReadingOptions]) -> Qrels:
     """Qrels from a file, standard input (`"-"`), a nested dict, or a polars or pandas frame."""
     qrels = load_qrels(source, Reading.of(options))
     warn(() if qrels is source else qrels.notes)
     return qrels
 
 
-def read_run(source: Any, name: str | None = None, **options: Unpack[ReadingOptions]) -> Run:
+def read_run(source: RunSource, name: str | None = None, **options: Unpack[ReadingOptions]) -> Run:
     """A run from any source that `read_qrels` takes.
 
     A run that seems to be upside down is refused when it is used and not here, since judgments may still confirm it.
@@ -36,21 +51,23 @@ def read_run(source: Any, name: str | None = None, **options: Unpack[ReadingOpti
     return run
 
 
-def read_runs(sources: Any, *, jobs: int | None = None, **options: Unpack[ReadingOptions]) -> list[Run]:
+def read_runs(sources: RunSources, *, jobs: int | None = None, **options: Unpack[ReadingOptions]) -> list[Run]:
     """Runs from a folder, a `{name: source}` dict, or a list of sources, folders and `"NAME=PATH"` strings."""
     _, runs, notes = _load(None, name_runs(sources), Reading.of(options), jobs)
     warn(notes)
     return runs
 
 
-def read_inputs(qrels: Any, runs: Any, reading: Reading, jobs: int | None = None) -> tuple[Qrels, list[Run]]:
+def read_inputs(
+    qrels: QrelsSource, runs: RunSources, reading: Reading, jobs: int | None = None
+) -> tuple[Qrels, list[Run]]:
     """Read qrels and runs that are about to be used, and refuse a run whose order is in doubt."""
     judged, loaded, notes = load_inputs(qrels, name_runs(runs, qrels), reading, jobs)
     warn(notes)
     return judged, loaded
 
 
-def read_unjudged(runs: Any, reading: Reading, jobs: int | None = None) -> list[Run]:
+def read_unjudged(runs: RunSources, reading: Reading, jobs: int | None = None) -> list[Run]:
     """As `read_inputs`, where there are no qrels."""
     _, loaded, notes = _load(None, name_runs(runs), reading, jobs)
     warn(notes)
@@ -67,7 +84,7 @@ def load_unjudged(source: Any, reading: Reading, name: str = "") -> Run:
 
 
 def load_inputs(
-    qrels: Any, named: Mapping[str, Any], reading: Reading, jobs: int | None
+    qrels: QrelsSource, named: Mapping[str, Any], reading: Reading, jobs: int | None
 ) -> tuple[Qrels, list[Run], list[str]]:
     """As `read_inputs`, but it returns the warnings, for callers that show them themselves."""
     judged, runs, notes = _load(qrels, named, reading, jobs)
@@ -90,11 +107,11 @@ def load_qrels(source: Any, reading: Reading) -> Qrels:
     if isinstance(source, Qrels):
         return source
     _check_place(source)
-    rows, faults = read_entries(
+    rows, faults = read_records(
         source, "qrels", Reading(column=reading.column, on_bad_line=reading.on_bad_line), qrels=True
     )
     name = plain_name(source) if is_path(source) else "qrels"
-    return Qrels.from_entries(name, rows, source=faults.label, notes=faults.notes, named_columns=faults.named_columns)
+    return Qrels.from_records(name, rows, source=faults.label, notes=faults.notes, named_columns=faults.named_columns)
 
 
 def load_run(source: Any, name: str, reading: Reading) -> Run:
@@ -103,13 +120,13 @@ def load_run(source: Any, name: str, reading: Reading) -> Run:
         return _read_again(source, name, own)
     _check_place(source)
     try:
-        rows, faults = read_entries(source, name, own, qrels=False)
+        rows, faults = read_records(source, name, own, qrels=False)
     except InputError as error:
         if isinstance(source, Found):
             raise InputError(f"{str(error).rstrip('.')}. If it is not a run, move it out of the folder") from None
         raise
     order = Order.of(rows, "scores" if faults.role == "score" else "unnamed ranks" if faults.guessed else "ranks")
-    return Run.from_entries(
+    return Run.from_records(
         name,
         rows,
         source=faults.label if is_path(source) or isinstance(source, Source) else "",
@@ -125,7 +142,7 @@ def load_run(source: Any, name: str, reading: Reading) -> Run:
 
 
 def _load(
-    qrels: Any, named: Mapping[str, Any], reading: Reading, jobs: int | None
+    qrels: QrelsSource | None, named: Mapping[str, Any], reading: Reading, jobs: int | None
 ) -> tuple[Qrels | None, list[Run], list[str]]:
     reading.check_names(named)
     judged = None if qrels is None else load_qrels(qrels, reading)
@@ -134,11 +151,11 @@ def _load(
     else:
         with ThreadPoolExecutor(thread_count(jobs)) as threads:
             runs = list(threads.map(lambda name: load_run(named[name], name, reading), named))
-    tables: list[Table] = [*runs] if judged is None else [judged, *runs]
+    tables: list[TopicTable] = [*runs] if judged is None else [judged, *runs]
     _check_columns_were_found(reading, tables, with_qrels=judged is not None)
     sources = [*named.values()] if judged is None else [qrels, *named.values()]
     # A table that was read before has given its warnings then.
-    fresh = [table for table, source in zip(tables, sources, strict=True) if not isinstance(source, Table)]
+    fresh = [table for table, source in zip(tables, sources, strict=True) if not isinstance(source, TopicTable)]
     return judged, runs, [note for table in fresh for note in table.notes]
 
 
@@ -164,11 +181,11 @@ def _check_found_runs(runs: Sequence[Run]) -> None:
 
 
 def _check_place(source: Any) -> None:
-    if isinstance(source, Table):
+    if isinstance(source, TopicTable):
         raise InputError(f"{source!r} is in the wrong place: the qrels come first, then the runs")
 
 
-def _check_columns_were_found(reading: Reading, tables: Sequence[Table], *, with_qrels: bool) -> None:
+def _check_columns_were_found(reading: Reading, tables: Sequence[TopicTable], *, with_qrels: bool) -> None:
     """A misspelt column would otherwise do nothing, and the usual one would be read."""
     found = {name for table in tables for _, name in table.named_columns}
     for role in COLUMN_ROLES:

@@ -5,9 +5,9 @@ import numpy as np
 import polars as pl
 
 from metafuse.arrays import Floats
+from metafuse.components.parameters import param
 from metafuse.data.tables import Qrels, Run
 from metafuse.errors import InputError
-from metafuse.parameters import param
 
 _MAX_LINES = 200_000_000
 
@@ -57,14 +57,14 @@ class Simulation:
             columns = {"topic": topic, "document": ids.gather(np.concatenate(documents)), "value": values}
             return pl.DataFrame(columns).cast({"topic": pl.String})
 
-        qrels = Qrels.from_entries(
+        qrels = Qrels.from_records(
             "qrels", rows([each for each, _ in judged], np.concatenate([each for _, each in judged]))
         )
         runs = []
         for run, name in enumerate(self.groups):
             values = np.concatenate([top[run] for _, top in listed], dtype=float)
             values = _on_own_scale(values, rounded=int((run + 1) * self.ties) > int(run * self.ties), rng=rng)
-            runs.append(Run.from_entries(name, rows([each[run] for each, _ in listed], values)))
+            runs.append(Run.from_records(name, rows([each[run] for each, _ in listed], values)))
         return qrels, runs
 
     def _labels(self, collection: int, rng: np.random.Generator) -> Floats:

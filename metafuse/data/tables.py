@@ -12,14 +12,15 @@ import numpy as np
 import polars as pl
 
 from metafuse.arrays import Floats, Ints, bounds_of
-from metafuse.data.order import OTHER_INTERFACES, Order
-from metafuse.data.sources import PathLike
-from metafuse.data.writing import Format, write_table
+from metafuse.data.order import Order
 from metafuse.errors import InputError
+from metafuse.io.options import OTHER_INTERFACES
+from metafuse.io.sources import PathLike
+from metafuse.io.writing import Format, write_table
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
-class Table:
+class TopicTable:
     """Topic i owns the rows from `bounds[i]` to `bounds[i + 1]`. Topics are sorted as text."""
 
     value_column: ClassVar[str]
@@ -37,7 +38,7 @@ class Table:
     """The role and name of each column that the user named and its file has."""
 
     @classmethod
-    def from_entries(cls, name: str, rows: pl.DataFrame, **details: Any) -> Self:
+    def from_records(cls, name: str, rows: pl.DataFrame, **details: Any) -> Self:
         """Order sound entries by the one ranking rule: value descending, then id descending by bytes."""
         ordered = rows.select("topic", "value", "document").sort(
             "topic", "value", "document", descending=[False, True, True]
@@ -124,11 +125,11 @@ class Table:
 
     def save(self, path: PathLike, format: Format | None = None) -> None:
         """Write it atomically. The file's name tells the format (.json, .parquet, else TREC) and compression."""
-        write_table(self, path, format)
+        write_table(self.to_polars(), self.name, path, format)
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
-class Run(Table):
+class Run(TopicTable):
     """One system's scored documents for each topic."""
 
     value_column: ClassVar[str] = "score"
@@ -171,14 +172,14 @@ class Run(Table):
         if self.distances or self.order.values != "scores":
             return attrs.evolve(self, distances=True)
         rows = self.to_polars().select(topic="query_id", document="doc_id", value=0.0 - pl.col("score"))
-        turned = Run.from_entries(self.name, rows)
+        turned = Run.from_records(self.name, rows)
         return attrs.evolve(
             self, documents=turned.documents, values=turned.values, distances=True, order=self.order.negated()
         )
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
-class Qrels(Table):
+class Qrels(TopicTable):
     """Relevance judgments: a whole-number label for each judged document of each topic."""
 
     value_column: ClassVar[str] = "relevance"

@@ -1,58 +1,132 @@
-"""The cascade model of a user, and the exposure that it gives and owes to documents."""
+"""Expected exposure: how far the exposure that a run gives lies from the exposure that is owed."""
 
-import functools
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
 
 import attrs
 import numpy as np
 
-from metafuse.arrays import Floats, Ints
-from metafuse.parameters import param
+from metafuse.arrays import Floats
+from metafuse.errors import InputError, counted, quoted, some, unknown
+from metafuse.fairness.cascade import Cascade
+from metafuse.fairness.io.groups import Groups
+from metafuse.fairness.io.runs import NOTHING, FairRun, Rankings
+from metafuse.fairness.io.samples import Sample
+
+MEASURES = ("difference", "delta", "disparity", "relevance", "utility")
 
 
-@attrs.frozen(kw_only=True)
-class Cascade:
-    """A user goes on to the next document with chance `patience`, unless a relevant one stops them."""
-
-    patience: float = param(0.5, "Chance of going on to the next document", ge=0, le=1)
-    stop: float = param(0.5, "Chance of stopping at a relevant document", ge=0, le=1)
-
-    def passing(self, relevance: Floats) -> Floats:
-        """The chance of getting past a document that is relevant with this probability."""
-        return self.patience * (1 - self.stop * relevance)
-
-    def along(self, relevance: Floats) -> Floats:
-        """The exposure of each place of some rankings, given the relevance at each place."""
-        exposure = np.ones(relevance.shape)
-        np.cumprod(self.passing(relevance[..., :-1]), axis=-1, out=exposure[..., 1:])
-        return exposure
-
-    def target(self, grades: Ints) -> Floats:
-        """The mean exposure when documents are sorted by grade and each tie is shuffled."""
-        grades = np.maximum(grades, 0)
-        ideal = np.sort(grades)[::-1]
-        tiers, tier = np.unique(ideal, return_inverse=True)
-        means = np.bincount(tier, self.along((ideal > 0).astype(float))) / np.bincount(tier)
-        return np.asarray(means[np.searchsorted(tiers, grades)])
-
-    def expected_targets(self, relevance: Floats, present: np.ndarray) -> tuple[Floats, Floats]:
-        """Each document's expected target if it is relevant, and if it is not. A row is a query.
-
-        With s relevant documents among the others, the first is the mean of x^s for x from c to 1, where c is the
-        chance of passing a relevant document. So its expectation is the mean of the generating function of s,
-        and the second is of the same form. Quadrature gives both in linear time.
-        """
-        nodes, weights = _quadrature()
-        chance, c = relevance[..., None], self.patience * (1 - self.stop)
-        x, y = c + (1 - c) * nodes, self.patience + (1 - self.patience) * nodes
-
-        def mean_over_others(factors: Floats) -> Floats:
-            factors = np.where(present[..., None], np.maximum(factors, 1e-12), 1)
-            return np.asarray((factors.prod(axis=1, keepdims=True) / factors * weights).sum(axis=-1))
-
-        return mean_over_others(1 - chance + chance * x), mean_over_others(chance * c + (1 - chance) * y)
+Task: TypeAlias = Literal["rerank", "retrieval"]
 
 
-@functools.cache
-def _quadrature() -> tuple[Floats, Floats]:
-    nodes, weights = np.polynomial.legendre.leggauss(32)
-    return (nodes + 1) / 2, weights / 2
+@attrs.frozen
+class QueryExposure:
+    exposure: dict[str, float]
+    """For each group, its mean exposure over the query's rankings."""
+    target: dict[str, float]
+    scores: dict[str, float]
+
+
+@attrs.frozen
+class FairEvaluation:
+    queries: dict[str, QueryExposure]
+    grouped: bool
+    """False if each document was its own group."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def means(self) -> dict[str, float]:
+        return {name: float(np.mean(self.values(name))) for name in MEASURES}
+
+    def values(self, name: str) -> list[float]:
+        return [each.scores[name] for each in self.queries.values()]
+
+    @property
+    def by_query(self) -> dict[str, dict[str, float]]:
+        return {query: each.scores for query, each in self.queries.items()}
+
+    @property
+    def by_group(self) -> dict[str, dict[str, float]]:
+        """Each group's mean exposure and target, and its part of the mean difference."""
+        sums: dict[str, Floats] = {}
+        for each in self.queries.values():
+            for group, given in each.exposure.items():
+                owed = each.target[group]
+                sums[group] = sums.get(group, 0) + np.array([given, owed, (given - owed) ** 2])
+        names = ("exposure", "target", "difference")
+        return {
+            group: dict(zip(names, (sums[group] / len(self.queries)).tolist(), strict=True)) for group in sorted(sums)
+        }
+
+
+def check_task(task: str) -> None:
+    if task not in ("rerank", "retrieval"):
+        raise InputError(unknown("task", task, ["rerank", "retrieval"]))
+
+
+def evaluate_exposure(
+    run: FairRun,
+    sample: Sample,
+    groups: Groups | None,
+    task: Task,
+    cascade: Cascade,
+    *,
+    binary: bool = False,
+    own_labels: bool = False,
+) -> FairEvaluation:
+    """Without groups, each document is its own. A query that the run leaves out gets no exposure at all."""
+    queries, unjudged = {}, 0
+    for name in sorted(sample.queries):
+        listed = sample.queries[name].labels
+        labels = {
+            document: min(label, 1) if binary else label for document, label in listed.items() if label is not None
+        }
+        unjudged += len(listed) - len(labels)
+        if task == "retrieval":
+            labels = {document: label for document, label in labels.items() if label > 0}
+        if labels:
+            groups = Groups.of_labels(sample.queries[name].group_labels) if own_labels else groups
+            queries[name] = _query_exposure(run.queries.get(name), labels, groups, cascade)
+    if not queries:
+        raise InputError(f"{sample.label}: no query has a relevant document")
+    notes = (
+        [f"{sample.label}: {counted(unjudged, 'candidate')} with a null label, taken as unjudged"] if unjudged else []
+    )
+    if missing := [quoted(name) for name in queries if name not in run.queries]:
+        notes.append(
+            f"{run.label}: {len(missing):,} of {counted(len(queries), 'query', 'queries')} unanswered, "
+            f"scored as no exposure ({some(missing)})"
+        )
+    if run.queries and not any(
+        each in sample.queries[name].labels for name, found in run.queries.items() for each in found.documents
+    ):
+        notes.append(f"{run.label}: no document in common with {sample.label}; check the ids")
+    return FairEvaluation(queries, groups is not None, tuple(notes))
+
+
+def _query_exposure(
+    rankings: Rankings | None, labels: Mapping[str, int], groups: Groups | None, cascade: Cascade
+) -> QueryExposure:
+    given = _document_exposure(rankings, labels, cascade) if rankings else {}
+    owed = dict(zip(labels, cascade.target(np.array(list(labels.values()))).tolist(), strict=True))
+    exposure, target = dict[str, float](), dict[str, float]()
+    # A document outside the judged set uses up a rank but belongs to no group, not even the unlabelled one.
+    for document in owed if groups else owed | given:
+        for group, share in (groups.of(document) if groups else {document: 1.0}).items():
+            exposure[group] = exposure.get(group, 0) + share * given.get(document, 0)
+            target[group] = target.get(group, 0) + share * owed.get(document, 0)
+    e, t = np.array(list(exposure.values())), np.array(list(target.values()))
+    difference = float(np.square(e - t).sum())
+    utility = cascade.stop * sum(value for document, value in given.items() if labels.get(document, 0) > 0)
+    return QueryExposure(
+        exposure,
+        target,
+        dict(zip(MEASURES, [difference, difference**0.5, float(e @ e), float(e @ t), utility], strict=True)),
+    )
+
+
+def _document_exposure(rankings: Rankings, labels: Mapping[str, int], cascade: Cascade) -> dict[str, float]:
+    relevant = np.array([*(labels.get(document, 0) > 0 for document in rankings.documents), False], float)
+    filled = rankings.rows != NOTHING
+    sums = np.bincount(rankings.rows[filled], cascade.along(relevant[rankings.rows])[filled], len(rankings.documents))
+    return dict(zip(rankings.documents, (sums / len(rankings.rows)).tolist(), strict=True))

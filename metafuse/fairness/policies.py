@@ -8,10 +8,9 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Ints
-from metafuse.fairness.base import Policy
-from metafuse.fairness.queries import Queries, UnitKind
-from metafuse.hooks import hookimpl
-from metafuse.parameters import param
+from metafuse.components.parameters import param
+from metafuse.components.plugins import hookimpl
+from metafuse.fairness.base import Policy, Queries, UnitKind
 
 Bounds = Mapping[str, tuple[float, float]]
 

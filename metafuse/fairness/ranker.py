@@ -11,24 +11,21 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
+from metafuse.components.registry import Registry
 from metafuse.data.tables import Run
 from metafuse.errors import InputError, counted
-from metafuse.fairness import estimates
-from metafuse.fairness.base import Policy, play
-from metafuse.fairness.exposure import Cascade
-from metafuse.fairness.groups import Groups
-from metafuse.fairness.knowledge import Knowledge
-from metafuse.fairness.method import FairMethod
-from metafuse.fairness.queries import Queries, by_size, padded
-from metafuse.fairness.relevance import RelevanceModel, held_out_terms, probabilities
-from metafuse.fairness.runs import FairRun, Rankings
-from metafuse.fairness.samples import Impression, Query, Sample
-from metafuse.fairness.signals import Evidence, Family, gather
-from metafuse.fairness.tuning import Rehearsal, Setting, rehearse, tune
-from metafuse.registry import Registry
+from metafuse.fairness.base import Policy, Queries, by_size, padded, play
+from metafuse.fairness.io.groups import Groups
+from metafuse.fairness.io.runs import FairRun, Rankings
+from metafuse.fairness.io.samples import Impression, Query
+from metafuse.fairness.relevance import model as estimates
+from metafuse.fairness.relevance.model import RelevanceModel, held_out_terms, probabilities
+from metafuse.fairness.relevance.signals import Evidence, Family, gather
+from metafuse.fairness.track import Track
+from metafuse.fairness.tuning import FairMethod, Setting, TrainingBatch, training_scores, tune
 from metafuse.search.loop import SearchResult
 
-_MOST_REHEARSED, _REHEARSED_IF_HORIZON_FREE = 300, 50
+_MOST_IMPRESSIONS, _IMPRESSIONS_IF_HORIZON_FREE = 300, 50
 
 
 @attrs.frozen(eq=False)
@@ -42,31 +39,27 @@ class Fitted:
 
 @attrs.frozen(eq=False, slots=False)
 class Ranker:
-    knowledge: Knowledge
+    track: Track
     method: FairMethod
     """Resolved."""
     groups: Groups | None
     """None if they are hidden."""
-    retrieval: bool
-    cascade: Cascade
     seed: int
 
-    def fit(
-        self, sequence: Sequence[Impression], registry: Registry, progress: Callable[[int, float], None] | None = None
-    ) -> Fitted:
+    def fit(self, registry: Registry, progress: Callable[[int, float], None] | None = None) -> Fitted:
         """Of the sequence it uses only how often a query is typically asked."""
-        known = self.knowledge.training
-        judged = [query for query in known.queries.values() if any(each is not None for each in query.grades.values())]
+        known = self.track.training_data.training
+        judged = [query for query in known.queries.values() if any(each is not None for each in query.labels.values())]
         evidence = self._evidence(
-            [attrs.evolve(q, grades={d: g for d, g in q.grades.items() if g is not None}) for q in judged]
+            [attrs.evolve(q, labels={d: g for d, g in q.labels.items() if g is not None}) for q in judged]
         )
         if not evidence.relevant.any():
             raise InputError(
                 f"{known.label}: no candidate of a training query is relevant, so there is nothing to learn from"
             )
         terms = np.split(held_out_terms(evidence, self._families), evidence.bounds[1:-1])
-        rehearsals = [
-            Rehearsal.of(
+        batches = [
+            TrainingBatch.of(
                 self._queries(
                     [evidence.documents[i] for i in batch], [terms[i][:, 0] for i in batch], [str(i) for i in batch]
                 ),
@@ -76,20 +69,24 @@ class Ranker:
             for batch in by_size(list(map(len, terms)))
         ]
         policy: Policy = self.method.policy
-        typical = statistics.median_high(len(row.lines) for row in _by_row(sequence))
-        impressions = min(typical, _REHEARSED_IF_HORIZON_FREE if policy.horizon_free else _MOST_REHEARSED)
+        typical = statistics.median_high(len(row.lines) for row in _by_row(self.track.sequence))
+        impressions = min(typical, _IMPRESSIONS_IF_HORIZON_FREE if policy.horizon_free else _MOST_IMPRESSIONS)
         setting, search = Setting(policy, dict.fromkeys(self._families, 1.0)), None
         # Groups that label no training document leave nothing to tune on.
         if self.method.optimizer and (not self.groups or self.groups.covers(itertools.chain(*evidence.documents))):
-            setting, search = tune(setting, rehearsals, impressions, self.method, self.seed, registry, progress)
+            setting, search = tune(setting, batches, impressions, self.method, self.seed, registry, progress)
         return Fitted(
-            RelevanceModel.fit(evidence, self._families), setting, rehearse(setting, rehearsals, impressions), search
+            RelevanceModel.fit(evidence, self._families),
+            setting,
+            training_scores(setting, batches, impressions),
+            search,
         )
 
-    def answer(self, fitted: Fitted, sample: Sample, sequence: Sequence[Impression]) -> FairRun:
+    def answer(self, fitted: Fitted) -> FairRun:
         """Every query of every sequence is a row of its own, so no state crosses from one to another."""
+        sample, sequence = self.track.sample, self.track.sequence
         asked = [sample.queries[name] for name in dict.fromkeys(each.query for each in sequence)]
-        if empty := [query.id for query in asked if not query.grades and not self.retrieval]:
+        if empty := [query.id for query in asked if not query.labels and not self.track.retrieval]:
             raise InputError(f"{sample.label}: the query {empty[0]!r} has no candidates to re-rank")
         evidence, place = self._evidence(asked), {query.id: index for index, query in enumerate(asked)}
         relevance, notes = self._relevance(fitted, evidence)
@@ -118,15 +115,15 @@ class Ranker:
 
     @functools.cached_property
     def _estimates(self) -> Run | None:
-        return self.knowledge.estimates if "estimates" in (self.method.signals or ["estimates"]) else None
+        return self.track.training_data.estimates if "estimates" in (self.method.signals or ["estimates"]) else None
 
     @functools.cached_property
     def _families(self) -> list[Family]:
         """The signals that the model is fitted on. Estimates that are not among them replace its probabilities."""
-        known, run = self.knowledge, self._estimates
+        known, run = self.track.training_data, self._estimates
         offered: list[Family] = ["title", "metadata"]
         # A table of features lists the candidates, so retrieval must not read it.
-        if known.features is not None and not self.retrieval:
+        if known.features is not None and not self.track.retrieval:
             if not known.covers_training(known.features):
                 raise InputError("the features must cover the training queries too, or nothing can be learned of them")
             offered.append("features")
@@ -138,8 +135,8 @@ class Ranker:
         return [each for each in offered if each in wanted] or offered
 
     def _evidence(self, queries: Sequence[Query]) -> Evidence:
-        known = self.knowledge
-        return gather(queries, known.index, known.features, self._estimates, retrieval=self.retrieval)
+        known = self.track.training_data
+        return gather(queries, known.index, known.features, self._estimates, retrieval=self.track.retrieval)
 
     def _relevance(self, fitted: Fitted, evidence: Evidence) -> tuple[list[Floats], tuple[str, ...]]:
         weights = np.array(list(fitted.setting.signal_weights.values()))
@@ -158,10 +155,16 @@ class Ranker:
     def _queries(
         self, documents: Sequence[Sequence[str]], relevance: Sequence[Floats], names: Sequence[str]
     ) -> Queries:
-        membership = functools.partial(self.knowledge.membership, self.groups)
+        membership = functools.partial(self.track.training_data.membership, self.groups)
         seeds = [[self.seed, zlib.crc32(name.encode())] for name in names]
         return Queries(
-            documents, padded(relevance), self.cascade, self.retrieval, self.groups is not None, membership, seeds
+            documents,
+            padded(relevance),
+            self.track.cascade,
+            self.track.retrieval,
+            self.groups is not None,
+            membership,
+            seeds,
         )
 
 

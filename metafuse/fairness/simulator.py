@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from metafuse.parameters import param
+from metafuse.components.parameters import param
 
 FILES = {
     "sample": "eval-sample.jsonl",

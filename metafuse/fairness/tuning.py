@@ -1,4 +1,4 @@
-"""Trying a policy on the training queries, and tuning it there with any optimizer."""
+"""A fair-ranking method: a policy, the signals that it goes by, and how both are tuned."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,12 +7,13 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
-from metafuse.fairness.base import Policy, play
-from metafuse.fairness.method import FairMethod
-from metafuse.fairness.queries import Queries, padded
-from metafuse.fairness.relevance import probabilities
-from metafuse.fairness.samples import Query
-from metafuse.registry import Registry
+from metafuse.components.parameters import at_key, param
+from metafuse.components.registry import Registry
+from metafuse.errors import InputError
+from metafuse.fairness.base import Policy, Queries, padded, play
+from metafuse.fairness.io.samples import Query
+from metafuse.fairness.relevance.model import probabilities
+from metafuse.fairness.relevance.signals import Family
 from metafuse.search.loop import SearchResult, optimize
 from metafuse.search.spaces import Box
 
@@ -23,8 +24,42 @@ _SIGNAL_BOUNDS = (2 / 3, 3 / 2)
 _SIGNAL_PENALTY = 0.1
 
 
+@attrs.frozen(kw_only=True)
+class FairMethod:
+    policy: Any = param(None, "The policy; if unset, the default one, tuned")
+    optimizer: Any = param(None, "Tunes the policy and the signal weights on the training queries")
+    evaluations: int = param(40, "Settings that the optimizer may try", ge=1, le=10**9)
+    utility_weight: float | None = param(None, "Tuning minimises difference less this multiple of utility", ge=0)
+    signals: tuple[Family, ...] | None = param(None, "What relevance is estimated from; all there is if unset")
+    know_groups: bool = param(False, "Show the groups to the policy and to its tuning")
+
+    def resolved(self, registry: Registry, task: str) -> "FairMethod":
+        """The same with components in place of their names, and with the defaults filled in."""
+        # The best of each setting under cross-validation on the training queries.
+        best = "group-controller" if self.know_groups and task == "rerank" else "balance"
+        with at_key("policy"):
+            policy: Policy = registry.create("policy", self.policy or best)
+        with at_key("optimizer"):
+            named = self.optimizer or (None if self.policy else registry.default_optimizer("policy"))
+            optimizer = registry.create("optimizer", named) if named else None
+        if self.signals == ():
+            raise InputError("signals: give at least one, or leave the key out")
+        # The slopes at which, on training queries, more utility begins to cost much difference.
+        usual = 0.25 if task == "retrieval" else 1.0 if self.know_groups else 1.4
+        weight = usual if self.utility_weight is None else self.utility_weight
+        return attrs.evolve(self, policy=policy, optimizer=optimizer, utility_weight=weight)
+
+    def settings(self, registry: Registry) -> dict[str, Any]:
+        settings = {"policy": registry.spec_of(self.policy), "know_groups": self.know_groups}
+        settings |= {"signals": None if self.signals is None else list(self.signals)}
+        if self.optimizer:
+            settings |= {"optimizer": registry.spec_of(self.optimizer), "evaluations": self.evaluations}
+            settings |= {"utility_weight": self.utility_weight}
+        return settings
+
+
 @attrs.frozen(eq=False)
-class Rehearsal:
+class TrainingBatch:
     """A batch of training queries, and the truth about them that the policy is not shown."""
 
     shown: Queries
@@ -34,23 +69,23 @@ class Rehearsal:
     target: Floats
 
     @classmethod
-    def of(cls, shown: Queries, terms: Sequence[Floats], queries: Sequence[Query]) -> "Rehearsal":
+    def of(cls, shown: Queries, terms: Sequence[Floats], queries: Sequence[Query]) -> "TrainingBatch":
         documents = [
-            list(dict.fromkeys([*listed, *query.grades]))
+            list(dict.fromkeys([*listed, *query.labels]))
             for listed, query in zip(shown.documents, queries, strict=True)
         ]
-        grades = [
-            np.array([query.grades.get(each) or 0 for each in listed])
+        labels = [
+            np.array([query.labels.get(each) or 0 for each in listed])
             for listed, query in zip(documents, queries, strict=True)
         ]
         judged = attrs.evolve(
-            shown, documents=documents, relevance=padded([(each > 0).astype(float) for each in grades]), units={}
+            shown, documents=documents, relevance=padded([(each > 0).astype(float) for each in labels]), units={}
         )
         return cls(
-            shown, padded(terms), judged, padded([shown.cascade.target(each) for each in grades]) * judged.counted
+            shown, padded(terms), judged, padded([shown.cascade.target(each) for each in labels]) * judged.counted
         )
 
-    def figures(self, policy: Policy, signal_weights: Floats, impressions: int) -> Floats:
+    def scores(self, policy: Policy, signal_weights: Floats, impressions: int) -> Floats:
         """The difference and the utility of each query, as two rows."""
         shown, judged = self.shown, self.judged
         shown = attrs.evolve(shown, relevance=probabilities(self.terms, signal_weights) * shown.present)
@@ -78,9 +113,9 @@ class Setting:
         return {"policy": registry.spec_of(self.policy), "signal_weights": self.signal_weights}
 
 
-def rehearse(setting: Setting, rehearsals: Sequence[Rehearsal], impressions: int) -> dict[str, float]:
+def training_scores(setting: Setting, batches: Sequence[TrainingBatch], impressions: int) -> dict[str, float]:
     weights = np.array(list(setting.signal_weights.values()))
-    difference, utility = np.hstack([each.figures(setting.policy, weights, impressions) for each in rehearsals]).mean(
+    difference, utility = np.hstack([each.scores(setting.policy, weights, impressions) for each in batches]).mean(
         axis=1
     )
     return {"difference": float(difference), "utility": float(utility)}
@@ -88,7 +123,7 @@ def rehearse(setting: Setting, rehearsals: Sequence[Rehearsal], impressions: int
 
 def tune(
     start: Setting,
-    rehearsals: Sequence[Rehearsal],
+    batches: Sequence[TrainingBatch],
     impressions: int,
     method: FairMethod,
     seed: int,
@@ -105,9 +140,9 @@ def tune(
         return Setting(policy, dict(zip(start.signal_weights, values[len(tunable) :], strict=True)))
 
     def score(point: Floats) -> float:
-        figures = rehearse(setting_at(point), rehearsals, impressions)
+        scores = training_scores(setting_at(point), batches, impressions)
         straying = _SIGNAL_PENALTY * float(np.square(point[len(tunable) :]).sum())
-        return (method.utility_weight or 0) * figures["utility"] - figures["difference"] - straying
+        return (method.utility_weight or 0) * scores["utility"] - scores["difference"] - straying
 
     given = [max(getattr(start.policy, name), 1e-12) for name in tunable]
     result = optimize(

@@ -1,74 +1,16 @@
-"""What a normalizer and a fusion are."""
+"""What a fusion is."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
 
-from metafuse.arrays import Flags, Floats
-from metafuse.parameters import param
+from metafuse.arrays import Floats
+from metafuse.fusion.normalizing import Candidates, Grid, Normalizer, State
 
-if TYPE_CHECKING:
-    from metafuse.fusion.candidates import Candidates
-    from metafuse.fusion.training import Training
-
-State: TypeAlias = Any
-"""What was learned: anything that JSON can hold."""
-
-
-Grid: TypeAlias = Mapping[str, Sequence[Any]]
-"""For each parameter that can be tuned, the values to try."""
-
-
-class Ranking(NamedTuple):
-    """One run's list for one topic. It is never empty."""
-
-    scores: Floats
-    """Best first."""
-    union: int
-    """How many documents all the runs list together for this topic."""
-    state: State = None
-    """What the normalizer's `fit` returned for this run."""
-    run: str = ""
-    """The run's name."""
-
-    @property
-    def ranks(self) -> Floats:
-        return np.arange(1.0, len(self.scores) + 1)
-
-
-class Example(NamedTuple):
-    """One run's list for one training topic, possibly empty."""
-
-    scores: Floats
-    relevant: Flags
-    total_relevant: int
-
-
-@attrs.frozen(kw_only=True)
-class Normalizer:
-    """Makes the scores of different runs comparable. A subclass defines `normalize`."""
-
-    absent: float | None = param(None, "Value of a document that the run does not list; at most its last one's")
-
-    reads_scores: ClassVar[bool] = True
-    """False if only the ranks matter, so that an infinite score does no harm."""
-    scales_to_list: ClassVar[bool] = True
-    """Whether each list's own scores set its scale, so that one far-out score makes the others all alike."""
-    grid: ClassVar[Grid] = {}
-
-    def fit(self, examples: Sequence[Example]) -> State:
-        """Learn from one run's lists for the training topics."""
-        return None
-
-    def normalize(self, ranking: Ranking) -> Floats:
-        """A finite value for each document."""
-        raise NotImplementedError
-
-    def absent_value(self, ranking: Ranking) -> float:
-        """The value of an unlisted document when `absent` is not set. It too is capped at the lowest value."""
-        return 0.0
+if TYPE_CHECKING:  # serving a model must not load the readers
+    from metafuse.fusion.training_topics import Training
 
 
 @attrs.frozen(kw_only=True)
@@ -76,11 +18,11 @@ class Fusion:
     """Turns the runs' values into one score for each document. A subclass defines `score`."""
 
     uses_optimizer: ClassVar[bool] = False
-    """Whether `fit` has a use for an optimizer."""
+    """Whether the user may name an optimizer for it."""
     uses_budget: ClassVar[bool] = False
-    """Whether it runs searches of its own, which the method's `evaluations` bound."""
-    uses_chance: ClassVar[bool] = True
-    """False promises that, optimizer apart, the seed changes nothing, so a study need not repeat the fit."""
+    """Whether it searches even when no optimizer is named, so that `evaluations` applies."""
+    is_stochastic: ClassVar[bool] = True
+    """False promises that only an optimizer depends on the seed, so a study need not repeat the fit."""
     grid: ClassVar[Grid] = {}
 
     def needs_optimizer(self) -> bool:
@@ -88,7 +30,7 @@ class Fusion:
         return False
 
     def own_normalizer(self) -> Normalizer | None:
-        """The normalizer that is part of this method, if the choice is not the user's."""
+        """The normalizer that is part of this fusion, if the choice is not the user's."""
         return None
 
     def limitation(self) -> str | None:
@@ -98,10 +40,54 @@ class Fusion:
     def fit(self, training: "Training") -> State:
         return {}
 
-    def score(self, state: State, topic: "Candidates") -> Floats:
+    def score(self, state: State, topic: Candidates) -> Floats:
         """A finite score for each document, higher for a better one."""
         raise NotImplementedError
 
+    def run_weights(self, state: State) -> dict[str, float] | None:
+        """Each run's weight, if the fusion has weights."""
+        return None
 
-def learns(normalizer: Normalizer) -> bool:
-    return type(normalizer).fit is not Normalizer.fit
+    def summary(self, state: State) -> dict[str, Any]:
+        """What a fusion that makes choices says of them: `choice` in words, and each run's `influence`."""
+        return {}
+
+
+@attrs.frozen(kw_only=True)
+class LinearFusion(Fusion):
+    """A weighted sum with one term for each run. A subclass defines `terms`, and any optimizer can find the weights."""
+
+    uses_optimizer: ClassVar[bool] = True
+    is_stochastic: ClassVar[bool] = False
+
+    def needs_optimizer(self) -> bool:
+        return True
+
+    def terms(self, topic: Candidates) -> Floats:
+        """The documents-by-runs matrix whose columns are weighted and summed."""
+        return topic.values
+
+    def weights_for(self, training: "Training") -> Floats:
+        """The weights when no optimizer searches for them."""
+        return np.ones(len(training.names))
+
+    def fit(self, training: "Training") -> State:
+        if training.search.optimizer:
+            weights = training.search.best_weights(training.prepared(self), len(training.names), training.rng)
+        else:
+            weights = self.weights_for(training)
+        return {"weights": dict(zip(training.names, weights.tolist(), strict=True))}
+
+    def score(self, state: State, topic: Candidates) -> Floats:
+        return weighted_sum(self.terms(topic), [state["weights"][name] for name in topic.names])
+
+    def run_weights(self, state: State) -> dict[str, float]:
+        return dict(state["weights"])
+
+
+def weighted_sum(terms: Floats, weights: Sequence[float] | Floats) -> Floats:
+    # Run by run and not through BLAS, so that equal rows get equal sums wherever they lie.
+    total = np.zeros(len(terms))
+    for weight, column in zip(weights, terms.T, strict=True):
+        total += weight * column
+    return total

@@ -1,26 +1,25 @@
 """Why a model does what it does: what each run adds, how the runs overlap, and where fusion gains and loses."""
 
 import contextlib
-from typing import Any, Unpack
+from typing import Unpack
 
 import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
 from metafuse.data.naming import name_runs
-from metafuse.data.options import ReadingOptions
 from metafuse.data.pool import Pool
-from metafuse.data.topic_groups import TopicGroups
-from metafuse.defaults import DEFAULT_FOLDS
+from metafuse.data.reading import QrelsSource, RunSources
+from metafuse.data.splits import TopicGroups
+from metafuse.defaults import DEFAULT_FOLDS, thread_count
 from metafuse.errors import InputError
-from metafuse.fusion.evaluation import evaluate_member, evaluate_model, member_figures
-from metafuse.fusion.fitting import fit
+from metafuse.fusion.cross_validation import fit_folds, influence_range, judged_pool
 from metafuse.fusion.method import Method
 from metafuse.fusion.model import Model
-from metafuse.fusion.training import Layouts, Training
-from metafuse.fusion.workflow import influence_range, judged_pool
+from metafuse.io.options import ReadingOptions
+from metafuse.measures.base import Measure
+from metafuse.measures.evaluation import evaluate_run, run_scores
 from metafuse.measures.spelling import parse_measures
-from metafuse.threads import thread_count
 
 OVERLAP_DEPTH = 100
 
@@ -52,10 +51,10 @@ class Explanation:
 
 def explain(
     model: Model,
-    qrels: Any,
-    runs: Any,
+    qrels: QrelsSource,
+    runs: RunSources,
     *,
-    measure: Any = None,
+    measure: str | Measure | None = None,
     folds: int = DEFAULT_FOLDS,
     topic_groups: TopicGroups = None,
     jobs: int | None = None,
@@ -63,40 +62,40 @@ def explain(
 ) -> Explanation:
     """If the model was trained without folds, it is trained again in `folds` folds for the weights' spread."""
     name, chosen = next(iter(parse_measures(measure or model.about.get("measure", "AP"), model.registry).items()))
-    plain = Method.of(model.registry, "combsum", model.normalizer, measure=chosen)
+    plain = Method.of(model.registry, fusion="combsum", normalizer=model.normalizer, measure=chosen)
     pool = judged_pool(qrels, model.pick(name_runs(runs, qrels)), plain, model.reading(options), topic_groups, jobs)
-    fused, alone = evaluate_model(model, pool, {name: chosen}), member_figures(pool, chosen, model.depth)
+    fused, alone = model.evaluate_pool(pool, {name: chosen}), run_scores(pool, chosen, model.depth)
     best, overlap = pool.names[int(alone.argmax())], _overlap(pool)
-    gains = fused.values[name] - evaluate_member(best, pool, {name: chosen}, model.depth).values[name]
+    gains = fused.values[name] - evaluate_run(best, pool, {name: chosen}, model.depth).values[name]
     ranges = model.about.get("weight_range") or _refitted_range(model, pool, min(folds, pool.group_count), jobs)
     only = np.zeros(len(pool.names), int)
-    for lists in pool.lists:
-        rare = (lists.labels >= chosen.rel) & (lists.votes == 1)
-        only += [int(rare[rows].sum()) for rows in lists.rows]
+    for pooled in pool.topics:
+        rare = (pooled.labels >= chosen.rel) & (pooled.votes == 1)
+        only += [int(rare[rows].sum()) for rows in pooled.rows]
     parts = {
         run: RunPart(
             (model.influence or {}).get(run),
             ranges.get(run),
             float(alone[index]),
-            fused.means[name] - evaluate_model(model, pool.silencing(run), {name: chosen}).means[name],
+            fused.means[name] - model.evaluate_pool(pool.silencing(run), {name: chosen}).means[name],
             int(only[index]),
             {other: float(share) for other, share in zip(pool.names, overlap[index], strict=True) if other != run},
         )
         for index, run in enumerate(pool.names)
     }
-    ordered = {pool.topics[index]: float(gains[index]) for index in np.argsort(-gains, kind="stable")}
+    ordered = {pool.topic_ids[index]: float(gains[index]) for index in np.argsort(-gains, kind="stable")}
     return Explanation(name, fused.means[name], model.summary.get("choice", ""), best, parts, ordered)
 
 
 def _overlap(pool: Pool) -> Floats:
     total = np.zeros((len(pool.names), len(pool.names)))
-    for lists in pool.lists:
-        top = np.zeros((len(pool.names), len(lists)), np.float32)
-        for flags, rows in zip(top, lists.rows, strict=True):
+    for pooled in pool.topics:
+        top = np.zeros((len(pool.names), len(pooled)), np.float32)
+        for flags, rows in zip(top, pooled.rows, strict=True):
             flags[rows[:OVERLAP_DEPTH]] = 1
         sizes = top.sum(axis=1)
         total += top @ top.T / np.maximum(np.maximum.outer(sizes, sizes), 1)
-    return total / len(pool.lists)
+    return total / len(pool.topics)
 
 
 def _refitted_range(model: Model, pool: Pool, folds: int, jobs: int | None) -> dict[str, list[float]]:
@@ -115,18 +114,15 @@ def _refitted_range(model: Model, pool: Pool, folds: int, jobs: int | None) -> d
     }
     method = Method.of(
         model.registry,
-        model.fusion,
-        model.normalizer,
-        optimizer,
+        fusion=model.fusion,
+        normalizer=model.normalizer,
+        optimizer=optimizer,
         measure=about.get("measure", "AP"),
         depth=model.depth,
         **settings,
     )
-    layouts: Layouts = {}
-    trainings = (
-        Training(pool.of_topics(split.train), method, about.get("seed", 0), thread_count(jobs), None, layouts)
-        for split in pool.k_fold(folds)
-    )
+    search = method.weight_search(thread_count(jobs))
+    fitted = fit_folds(method, pool, folds, about.get("seed", 0), lambda _: search)
     with contextlib.suppress(InputError):  # a fold may have nothing to learn from
-        return influence_range(list(map(fit, trainings)))
+        return influence_range([each for each, _, _ in fitted])
     return {}

@@ -1,93 +1,223 @@
-"""A method: a fusion and everything else that decides what is learned from some topics."""
+"""A method is a fusion and everything else that decides what it learns. Fitting one on some topics gives a model."""
 
-from typing import Any
+import itertools
+import json
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import attrs
+import numpy as np
 
-from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_EVALUATIONS, DEFAULT_FUSION, DEFAULT_NORMALIZER, DEFAULT_OPTIMIZER
-from metafuse.fusion.base import Fusion, Normalizer
+from metafuse.components.parameters import ParameterError, at_key, build, param
+from metafuse.components.registry import Kind, Registry
+from metafuse.data.pool import Pool
+from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_FUSION, DEFAULT_NORMALIZER
+from metafuse.errors import MetafuseError, PluginError, explained
+from metafuse.fusion.base import Fusion, LinearFusion
+from metafuse.fusion.model import Model
+from metafuse.fusion.normalizing import Normalizer, State, learns
+from metafuse.fusion.settings import Settings
+from metafuse.fusion.training_topics import Training
+from metafuse.fusion.weight_search import Layouts, WeightSearch
+from metafuse.io.options import RUN_OPTIONS
 from metafuse.measures.base import Measure
+from metafuse.measures.evaluation import Evaluation
 from metafuse.measures.spelling import parse_measure, standard_name
-from metafuse.parameters import ParameterError, at_key, param
-from metafuse.registry import Kind, Registry
-from metafuse.search.loop import budget_of
-from metafuse.search.protocol import Optimizer
+from metafuse.search.loop import Optimizer, Progress, budget_of
+
+Tunable = TypeVar("Tunable", Fusion, Normalizer)
+_SHARES = np.array([0.1, 0.2, 0.35, 0.5])
+_NUDGES = (0.6, 1.6)
 
 
 @attrs.frozen(kw_only=True)
-class Method:
-    registry: Registry
+class Method(Settings):
+    """The settings with components in place of their names, and the measure that is optimised."""
+
     fusion: Fusion
     normalizer: Normalizer
     optimizer: Optimizer | None
+    evaluations: int
     measure: Measure
-    evaluations: int = param(DEFAULT_EVALUATIONS, "Weight vectors that the optimizer may try", ge=1, le=10**9)
-    signed: bool = param(False, "Let the optimizer find negative weights too")
-    tune: bool = param(False, "Choose the parameters of the fusion and the normalizer on the training topics")
-    max_runs: int | None = param(None, "Use only this many of the runs, chosen on the training topics", ge=1)
+    registry: Registry
     depth: int = param(DEFAULT_DEPTH, "Documents kept for each topic", ge=1, le=10**9)
 
     @classmethod
     def of(
-        cls,
-        registry: Registry,
-        fusion: Any = None,
-        normalizer: Any = None,
-        optimizer: Any = None,
-        *,
-        measure: Any = "AP",
-        iterations: int | None = None,
-        **settings: Any,
+        cls, registry: Registry, *, measure: str | Measure = "AP", depth: int = DEFAULT_DEPTH, **settings: Any
     ) -> "Method":
-        """Resolve names and fill in the defaults."""
+        """Resolve the names among the keys of `Settings`, and fill in the defaults."""
+        given = build(Settings, settings)
 
         def create(kind: Kind, spec: Any) -> Any:
             with at_key(kind):
                 return registry.create(kind, spec)
 
-        fusion = create(
-            "fusion", fusion or ("linear" if normalizer or optimizer or settings.get("signed") else DEFAULT_FUSION)
-        )
-        normalizer = create("normalizer", DEFAULT_NORMALIZER if normalizer is None else normalizer)
-        if optimizer and not fusion.uses_optimizer:
+        is_linear = given.normalizer or given.optimizer or given.signed
+        fusion = create("fusion", given.fusion or ("linear" if is_linear else DEFAULT_FUSION))
+        normalizer = create("normalizer", DEFAULT_NORMALIZER if given.normalizer is None else given.normalizer)
+        if given.optimizer and not fusion.uses_optimizer:
             raise ParameterError("optimizer", f"the fusion {registry.name_of(fusion)!r} has no use for one")
-        if optimizer or fusion.needs_optimizer():
-            optimizer = create("optimizer", optimizer or DEFAULT_OPTIMIZER)
-        settings["evaluations"] = budget_of(optimizer, settings.get("evaluations"), iterations)
-        return cls(
-            registry=registry,
-            fusion=fusion,
-            normalizer=fusion.own_normalizer() or normalizer,
-            optimizer=optimizer,
-            measure=parse_measure(measure, registry),
-            **settings,
-        )
+        named = given.optimizer or (registry.default_optimizer("weights") if fusion.needs_optimizer() else None)
+        optimizer = create("optimizer", named) if named else None
+        resolved = {
+            "fusion": fusion,
+            "normalizer": fusion.own_normalizer() or normalizer,
+            "optimizer": optimizer,
+            "evaluations": budget_of(optimizer, given.evaluations, given.iterations),
+        }
+        return cls(**settings | resolved, measure=parse_measure(measure, registry), depth=depth, registry=registry)
 
     def __attrs_post_init__(self) -> None:
-        if self.signed and not self.optimizer:
-            raise ParameterError("signed", "it applies to an optimizer's weights, and this method has no optimizer")
+        if self.signed and not (self.optimizer and isinstance(self.fusion, LinearFusion)):
+            raise ParameterError("signed", "it applies only where an optimizer searches the weights of a linear fusion")
         if self.max_runs and getattr(self.fusion, "weights", None) is not None:
             raise ParameterError("max_runs", "given weights already say which runs count; give only those runs")
         if self.tune and not (self.fusion.grid or (self.normalizer.grid and not self.fusion.own_normalizer())):
             raise ParameterError("tune", "neither the fusion nor the normalizer has a parameter to tune")
+        if self.measure.lower_is_better:
+            raise ParameterError(
+                "measure", f"training maximises its measure, and lower is better for {self.measure_name}"
+            )
 
     @property
     def measure_name(self) -> str:
         return standard_name(self.measure, self.registry)
 
     def settings(self) -> dict[str, Any]:
-        """Everything that has a bearing on the result, as JSON can hold it."""
+        """Everything that affects the result, in types that JSON holds."""
         spec_of = self.registry.spec_of
         settings: dict[str, Any] = {"fusion": spec_of(self.fusion)}
         if not self.fusion.own_normalizer():
             settings["normalizer"] = spec_of(self.normalizer)
         if self.optimizer:
-            settings |= {
-                "optimizer": spec_of(self.optimizer),
-                "evaluations": self.evaluations,
-                "signed": self.signed,
-            }
-        elif self.fusion.uses_budget:
+            settings["optimizer"] = spec_of(self.optimizer)
+        if self.optimizer or self.fusion.uses_budget:
             settings["evaluations"] = self.evaluations
-        settings |= {"tune": self.tune, "max_runs": self.max_runs}
-        return settings | {"measure": self.measure_name, "depth": self.depth}
+        if self.optimizer and isinstance(self.fusion, LinearFusion):
+            settings["signed"] = self.signed
+        return settings | {
+            "tune": self.tune,
+            "max_runs": self.max_runs,
+            "measure": self.measure_name,
+            "depth": self.depth,
+        }
+
+    def weight_search(
+        self, jobs: int = 1, progress: Progress | None = None, layouts: Layouts | None = None
+    ) -> WeightSearch:
+        """A new search with these settings. Fits on the same runs may share `layouts`."""
+        return WeightSearch(
+            measure=self.measure,
+            depth=self.depth,
+            optimizer=self.optimizer,
+            evaluations=self.evaluations,
+            signed=self.signed,
+            registry=self.registry,
+            jobs=jobs,
+            progress=progress,
+            layouts={} if layouts is None else layouts,
+        )
+
+    def fit(self, pool: Pool, seed: int | Sequence[int] = 0, search: WeightSearch | None = None) -> Model:
+        """Choose the runs if that is asked for, then tune the parameters if that is asked for, and then learn."""
+        method, search = self, search or self.weight_search()
+        if self.max_runs and self.max_runs < len(pool.names):
+            pool = pool.of_runs(_choose_runs(Training(pool, self.normalizer, search), self.fusion, self.max_runs))
+        if self.max_runs or self.tune:  # other fits have no use for these layouts
+            search = attrs.evolve(search, layouts={})
+        if self.tune:
+            method = max(_variations(self), key=lambda each: _inner_score(each, pool, seed, search))
+        return _learn(method, pool, seed, search)
+
+    def warm_up(self, pool: Pool, search: WeightSearch) -> None:
+        """Do the work that later fits share, so that the first fit is timed as they are."""
+        if self.optimizer or self.fusion.uses_budget:
+            from metafuse.fusion.kernel.scorer import load_kernel
+
+            load_kernel(getattr(self.optimizer, "population", None) or 32)
+        is_shared = self.optimizer and not (learns(self.normalizer) or self.tune or self.max_runs)
+        if is_shared and isinstance(self.fusion, LinearFusion):
+            Training(pool, self.normalizer, search).prepared(self.fusion)
+
+
+def _learn(method: Method, pool: Pool, seed: int | Sequence[int], search: WeightSearch) -> Model:
+    training, reading = Training(pool, method.normalizer, search, seed), pool.reading
+    try:
+        fitted, state = _through_json([training.fitted, method.fusion.fit(training)])
+    except MetafuseError:
+        raise
+    except (Exception, SystemExit) as error:
+        name = method.registry.name_of(method.fusion)
+        raise PluginError(f"the fusion {name!r} failed to learn: {explained(error)}") from error
+    options: dict[str, Any] = {
+        key: tuple(run for run in pool.names if run in getattr(reading, key)) for key in RUN_OPTIONS
+    }
+    return Model(
+        runs=pool.names,
+        fusion=method.fusion,
+        normalizer=method.normalizer,
+        state=state,
+        fitted=fitted,
+        depth=method.depth,
+        **options,
+        column={role: reading.column_names(role) for role in reading.column},
+        registry=method.registry,
+    )
+
+
+def _through_json(state: State) -> State:
+    """So that a model just trained and the same model loaded again cannot differ."""
+
+    def check_keys(value: State) -> None:
+        if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
+            raise TypeError("the keys of a learned state must be text, or JSON would change them")
+        for each in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
+            check_keys(each)
+
+    check_keys(state)
+    return json.loads(json.dumps(state, allow_nan=False))
+
+
+def _variations(method: Method) -> list[Method]:
+    """The method as given, which wins a tie, and then at every point of its components' grids."""
+
+    def of(component: Tunable) -> list[Tunable]:
+        points = itertools.product(*component.grid.values())
+        return [attrs.evolve(component, **dict(zip(component.grid, point, strict=True))) for point in points]
+
+    normalizers = [None] if method.fusion.own_normalizer() else of(method.normalizer)
+    pairs = itertools.product(of(method.fusion), normalizers)
+    return [
+        method,
+        *(
+            attrs.evolve(method, fusion=fusion, normalizer=other or fusion.own_normalizer() or method.normalizer)
+            for fusion, other in pairs
+        ),
+    ]
+
+
+def _inner_score(method: Method, pool: Pool, seed: int | Sequence[int], search: WeightSearch) -> float:
+    """Cross-validate inside the training topics, because a method that learns scores too well on those it saw."""
+    if Training(pool, method.normalizer, search).pool.group_count < 2:
+        return 0.0
+    search = attrs.evolve(search, layouts={})
+    folds = map(pool.split, pool.k_fold(2))
+    parts = [_learn(method, seen, seed, search).evaluate_pool(unseen, {"": method.measure}) for seen, unseen in folds]
+    return Evaluation.joined(parts).means[""]
+
+
+def _choose_runs(training: Training, fusion: Fusion, most: int) -> list[str]:
+    """Greedily add the run that, at its best share, most improves the weighted sum; then re-balance the chosen."""
+    topics = training.prepared(fusion if isinstance(fusion, LinearFusion) else LinearFusion())
+    score, alone = training.search.scorer(topics, len(training.names)), np.eye(len(training.names))
+    weights = alone[training.run_scores().argmax()]
+    while np.count_nonzero(weights) < most:
+        blends = (1 - _SHARES[:, None, None]) * weights + _SHARES[:, None, None] * alone[weights == 0]
+        rows = blends.reshape(-1, len(alone))
+        weights = rows[score(rows).argmax()]
+        for _ in range(3):
+            rows = np.vstack([weights, *(weights * nudge ** alone[weights > 0] for nudge in _NUDGES)])
+            weights = rows[score(rows).argmax()]
+            weights = weights / weights.sum()
+    return [name for name, weight in zip(training.names, weights, strict=True) if weight]

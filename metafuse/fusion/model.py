@@ -7,23 +7,28 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Floats, Ints
-from metafuse.data.documents import read_document, versioned, write_document
-from metafuse.data.lists import Lists
-from metafuse.data.options import RUN_OPTIONS, ModelReading, Reading, ReadingOptions
+from metafuse.components.parameters import REQUIRED, build, param
+from metafuse.components.registry import Registry, registry_with
+from metafuse.data.pooled_topic import PooledTopic
 from metafuse.errors import InputError, MetafuseError, PluginError, counted, explained, quoted, some, warn
-from metafuse.fusion import ordering
-from metafuse.fusion.base import Fusion, Normalizer, State
-from metafuse.fusion.candidates import Candidates
-from metafuse.fusion.serving import Results, aligned, check_no_padding
-from metafuse.parameters import REQUIRED, build, param
-from metafuse.registry import Registry, registry_with
+from metafuse.fusion.base import Fusion
+from metafuse.fusion.normalizing import Candidates, Normalizer, State
+from metafuse.fusion.serving import ResultList, aligned, check_no_padding
+from metafuse.io.options import RUN_OPTIONS, ModelReading, Reading, ReadingOptions
+from metafuse.io.stored import read_stored, versioned, write_stored
 
 if TYPE_CHECKING:
     from metafuse.data.pool import Pool
-    from metafuse.data.sources import PathLike
+    from metafuse.data.reading import RunSources
     from metafuse.data.tables import Run
+    from metafuse.io.sources import PathLike
+    from metafuse.measures.base import Measure
+    from metafuse.measures.evaluation import Evaluation
 
 FORMAT, VERSION = "metafuse-model", 1
+# Sums that are equal on paper differ in their last bits with the order of the terms. They are ties.
+_ROUNDING_ERROR = 2.0**-50
+_FLOAT32_SAFE = 2.0**126
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -51,30 +56,29 @@ class Model:
     @property
     def weights(self) -> dict[str, float] | None:
         """Each run's weight, if the fusion has such a thing."""
-        return self._by_run(self.state, "weights")
+        return self.fusion.run_weights(self.state)
 
     @property
     def summary(self) -> dict[str, Any]:
-        """What a fusion that makes choices says of them, under `summary` in its state."""
-        summary = self.state.get("summary") if isinstance(self.state, dict) else None
-        return summary if isinstance(summary, dict) else {}
+        """What a fusion that makes choices says of them."""
+        return self.fusion.summary(self.state)
 
     @property
     def influence(self) -> dict[str, float] | None:
         """The weights; or for a fusion that is no weighted sum, its own account of how much it relies on each run."""
-        return self.weights or self._by_run(self.summary, "influence")
+        return self.weights or self.summary.get("influence")
 
-    def serve(self, results: Mapping[str, Results]) -> list[tuple[Any, float]]:
+    def serve(self, results: Mapping[str, ResultList]) -> list[tuple[Any, float]]:
         """Fuse one query's lists, `{name: [(id, score), ...]}`, into one list, best first, just as `fuse` would."""
-        ids, lists = aligned(results, self.runs, self.distances, self.by_rank)
+        ids, pooled = aligned(results, self.runs, self.distances, self.by_rank)
         if self.normalizer.reads_scores and self.normalizer.scales_to_list:
-            check_no_padding(self.runs, lists, self.as_is)
-        rows, scores = self.rank(lists)
+            check_no_padding(self.runs, pooled, self.as_is)
+        rows, scores = self.rank(pooled)
         return list(zip(map(ids.__getitem__, rows.tolist()), scores.tolist(), strict=True))
 
     def fuse(
         self,
-        runs: Any,
+        runs: "RunSources",
         *,
         depth: int | None = None,
         name: str = "metafuse",
@@ -85,7 +89,7 @@ class Model:
         from metafuse.data.naming import is_nameless, name_runs
         from metafuse.data.pool import Pool
         from metafuse.data.reading import read_unjudged
-        from metafuse.fusion.scaling import check_scaling
+        from metafuse.fusion.normalizing import check_scaling
 
         if isinstance(runs, list | tuple) and any(map(is_nameless, runs)):
             warn(["runs without names count as run1, run2 and so on, in the order given; pass {name: run}"])
@@ -97,9 +101,9 @@ class Model:
     def reading(self, options: ReadingOptions) -> Reading:
         """The given options, added to those with which the model's runs were read for training."""
         given = Reading.of(options)
-        lists: dict[str, Any] = {key: (*getattr(given, key), *getattr(self, key)) for key in RUN_OPTIONS}
+        pooled: dict[str, Any] = {key: (*getattr(given, key), *getattr(self, key)) for key in RUN_OPTIONS}
         return ModelReading(
-            **lists, column=given.column, on_bad_line=given.on_bad_line, remembered_column=dict(self.column)
+            **pooled, column=given.column, on_bad_line=given.on_bad_line, remembered_column=dict(self.column)
         )
 
     def pick(self, named: Mapping[str, Any]) -> dict[str, Any]:
@@ -119,21 +123,28 @@ class Model:
         pool = pool.of_runs(self.runs)
         return pool.to_run(name, self.rank_pool(pool))
 
-    def rank_pool(self, pool: "Pool") -> list[tuple[Ints, Floats]]:
-        return [self.rank(lists) for lists in pool.of_runs(self.runs).lists]
+    def evaluate_pool(self, pool: "Pool", measures: Mapping[str, "Measure"]) -> "Evaluation":
+        """The scores of the very run that `fuse` would write."""
+        from metafuse.measures.evaluation import evaluate_rankings
 
-    def rank(self, lists: Lists) -> tuple[Ints, Floats]:
+        pool = pool.of_runs(self.runs)
+        return evaluate_rankings(pool, [rows for rows, _ in self.rank_pool(pool)], measures)
+
+    def rank_pool(self, pool: "Pool") -> list[tuple[Ints, Floats]]:
+        return [self.rank(pooled) for pooled in pool.of_runs(self.runs).topics]
+
+    def rank(self, pooled: PooledTopic) -> tuple[Ints, Floats]:
         """One topic's fused ranking: the numbers of its documents, and their scores."""
-        if not len(lists):
+        if not len(pooled):
             return np.empty(0, int), np.empty(0)
-        if len(lists.labels):  # these may be held-out topics
-            lists = Lists(lists.topic, lists.documents, lists.rows, lists.scores)
+        if len(pooled.labels):  # these may be held-out topics
+            pooled = PooledTopic(pooled.id, pooled.documents, pooled.rows, pooled.scores)
         try:
             scores = np.asarray(
-                self.fusion.score(self.state, Candidates(self.runs, lists, self.normalizer, self.fitted)),
+                self.fusion.score(self.state, Candidates(self.runs, pooled, self.normalizer, self.fitted)),
                 float,
             )
-            if scores.shape != (len(lists),) or not np.isfinite(scores).all():
+            if scores.shape != (len(pooled),) or not np.isfinite(scores).all():
                 raise ValueError("it must return one finite score for each document")
         except MetafuseError:
             raise
@@ -141,7 +152,7 @@ class Model:
             raise PluginError(
                 f"the fusion {self.registry.name_of(self.fusion)!r} failed: {explained(error)}"
             ) from error
-        return ordering.rank(scores, self.depth)
+        return rank_by_score(scores, self.depth)
 
     def to_dict(self) -> dict[str, Any]:
         stored = _Stored(
@@ -178,30 +189,22 @@ class Model:
         return model
 
     def save(self, path: "PathLike") -> None:
-        write_document(path, self.to_dict())
+        write_stored(path, self.to_dict())
 
     @classmethod
     def load(cls, path: "PathLike", registry: Registry | None = None) -> "Model":
         """Read a model. The file names registered components and holds data; nothing in it is ever run."""
-        content = read_document(path)
+        content = read_stored(path)
         try:
             return cls.from_dict(content, registry)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
-    def _by_run(self, table: State, key: str) -> dict[str, float] | None:
-        """A plugin's state may use these keys for anything, so they count only if they give runs numbers."""
-        found = table.get(key) if isinstance(table, dict) else None
-        fits = isinstance(found, dict) and all(
-            run in self.runs and isinstance(each, int | float) for run, each in found.items()
-        )
-        return found if fits and found else None
-
     def _try_out(self) -> None:
         """Each fusion has a state of its own shape, so the one check that fits them all is to use it."""
         rows, scores = np.arange(2), np.array([2.0, 1.0])
         try:
-            self.rank(Lists("", rows, [rows] * len(self.runs), [scores] * len(self.runs)))
+            self.rank(PooledTopic("", rows, [rows] * len(self.runs), [scores] * len(self.runs)))
         except PluginError as error:
             raise InputError(f"its learned state is damaged or does not fit its runs ({error})") from None
         if self.weights is not None and not any(self.weights.values()):
@@ -221,3 +224,35 @@ class _Stored:
     state: Any
     fitted: dict[str, Any] = attrs.Factory(dict)
     about: dict[str, Any] = attrs.Factory(dict)
+
+
+def rank_by_score(scores: Floats, depth: int | None) -> tuple[Ints, Floats]:
+    """The first `depth` documents, by score and then by number, and the scores to write for them."""
+    order = (-scores).argsort()
+    ordered = scores[order]
+    falls = np.zeros(len(order), bool)
+    np.greater(ordered[:-1] - ordered[1:], np.abs(ordered[1:]) * _ROUNDING_ERROR, out=falls[1:])
+    level = falls.cumsum()
+    # One sort of whole numbers settles all ties, and is much faster than a stable sort of the scores.
+    keys = (level << 32) | order
+    keys.sort()
+    level = level[:depth]
+    falls[:1] = True
+    return keys[:depth] & 0xFFFFFFFF, _distinct_in_32_bits(ordered[falls][:depth])[level]
+
+
+def _distinct_in_32_bits(scores: Floats) -> Floats:
+    """Falling scores, lowered by the least that keeps them apart for trec_eval 9, which reads 32 bits."""
+    if not len(scores):
+        return scores
+    if (largest := max(scores[0], -scores[-1])) > _FLOAT32_SAFE:
+        scores = scores * (_FLOAT32_SAFE / largest)
+    narrow = scores.astype(np.float32)
+    if (narrow[:-1] > narrow[1:]).all():
+        return scores
+    # Read as sign and magnitude, the bits of a float count its steps from zero.
+    steps = np.abs(narrow).view(np.int32) * np.sign(narrow).astype(np.int64)
+    place = np.arange(len(steps))
+    lowered = np.minimum.accumulate(steps + place) - place
+    moved = np.abs(lowered).astype(np.int32).view(np.float32) * np.sign(lowered)
+    return np.where(lowered == steps, scores, moved)

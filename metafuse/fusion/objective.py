@@ -1,16 +1,20 @@
 """The objective that optimizers maximise, for use with any optimizer at all."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
-from metafuse.data.options import Reading, ReadingOptions
-from metafuse.data.topic_groups import NO_GROUPS
-from metafuse.defaults import DEFAULT_DEPTH
+from metafuse.components.registry import Registry, registry_with
+from metafuse.components.specs import Spec
+from metafuse.data.reading import QrelsSource, RunSources
+from metafuse.data.splits import NO_GROUPS
+from metafuse.defaults import DEFAULT_DEPTH, thread_count
+from metafuse.fusion.base import LinearFusion
+from metafuse.fusion.cross_validation import judged_pool
 from metafuse.fusion.kernel.scorer import Scorer
 from metafuse.fusion.method import Method
-from metafuse.fusion.training import Training
-from metafuse.fusion.workflow import judged_pool
-from metafuse.registry import Registry, registry_with
-from metafuse.threads import thread_count
+from metafuse.fusion.normalizing import Normalizer
+from metafuse.fusion.training_topics import Training
+from metafuse.io.options import Reading, ReadingOptions
+from metafuse.measures.base import Measure
 
 
 class Objective(Scorer):
@@ -22,18 +26,21 @@ class Objective(Scorer):
 
     def __init__(
         self,
-        qrels: Any,
-        runs: Any,
-        normalizer: Any = None,
-        measure: Any = "AP",
+        qrels: QrelsSource,
+        runs: RunSources,
+        normalizer: Spec[Normalizer] | None = None,
+        measure: str | Measure = "AP",
         *,
         depth: int = DEFAULT_DEPTH,
         jobs: int | None = None,
         registry: Registry | None = None,
         **options: Unpack[ReadingOptions],
     ) -> None:
-        method = Method.of(registry or registry_with(), "combsum", normalizer, measure=measure, depth=depth)
+        method = Method.of(
+            registry or registry_with(), fusion="combsum", normalizer=normalizer, measure=measure, depth=depth
+        )
         pool = judged_pool(qrels, runs, method, Reading.of(options), NO_GROUPS, jobs)
-        training = Training(pool, method, jobs=thread_count(jobs))
-        self.names, self.topics = pool.names, pool.topics
-        super().__init__(training.prepared(), len(pool.names), method.measure, depth, training.jobs)
+        search = method.weight_search(thread_count(jobs))
+        topics = Training(pool, method.normalizer, search).prepared(LinearFusion())
+        self.names, self.topics = pool.names, pool.topic_ids
+        super().__init__(topics, len(pool.names), method.measure, depth, search.jobs)

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from metafuse.data.lists import FLOAT_LIMIT, Lists
+from metafuse.data.pooled_topic import FLOAT_LIMIT, PooledTopic
 from metafuse.errors import InputError, quoted, unknown
 
-Results = Iterable[tuple[Any, float]] | Mapping[Any, float]
+ResultList = Iterable[tuple[Any, float]] | Mapping[Any, float]
 
 
 def aligned(
-    results: Mapping[str, Results], names: Sequence[str], distances: Collection[str], by_rank: Collection[str]
-) -> tuple[list[Any], Lists]:
+    results: Mapping[str, ResultList], names: Sequence[str], distances: Collection[str], by_rank: Collection[str]
+) -> tuple[list[Any], PooledTopic]:
     """The ids of the union in the order of their numbers, and the lists. Only lists in `by_rank` need be sorted."""
     given = []
     for name in names:
@@ -21,7 +21,7 @@ def aligned(
             others = [each for each in results if each not in names]
             hint = f"; {unknown('run', str(others[0]), names)}" if others else "; give [] if it found nothing"
             raise InputError(f"there is no list for the run {quoted(name)}{hint}")
-        given.append(_scores(results[name], name))
+        given.append(_as_dict(results[name], name))
     union = set().union(*given)
     # Ids are text, as they are in a file; but each goes back as it came.
     original = (
@@ -31,7 +31,7 @@ def aligned(
     )
     if original:
         given = [
-            _scores([(_as_text(each), score) for each, score in listed.items()], name)
+            _as_dict([(_as_text(each), score) for each, score in listed.items()], name)
             for name, listed in zip(names, given, strict=True)
         ]
     ids = sorted(original or union, reverse=True)
@@ -51,11 +51,11 @@ def aligned(
             row, value = row[order], value[order]
         rows.append(row)
         values.append(value)
-    return [original[each] for each in ids] if original else ids, Lists("", np.arange(len(ids)), rows, values)
+    return [original[each] for each in ids] if original else ids, PooledTopic("", np.arange(len(ids)), rows, values)
 
 
-def check_no_padding(names: Sequence[str], lists: Lists, as_is: Collection[str]) -> None:
-    for name, scores in zip(names, lists.scores, strict=True):
+def check_no_padding(names: Sequence[str], pooled: PooledTopic, as_is: Collection[str]) -> None:
+    for name, scores in zip(names, pooled.scores, strict=True):
         if len(scores) > 2 and -np.inf < scores[-1] <= FLOAT_LIMIT < scores[0] and name not in as_is:
             raise InputError(
                 f"the list of {quoted(name)} is padded with a score at the limit of a float, which would make its "
@@ -72,7 +72,7 @@ def _as_text(document: Any) -> str:
     return str(int(document))
 
 
-def _scores(results: Results, name: str) -> dict[Any, float]:
+def _as_dict(results: ResultList, name: str) -> dict[Any, float]:
     try:
         pairs = list(results.items() if isinstance(results, Mapping) else results)
         if pairs and isinstance(pairs[0], str):

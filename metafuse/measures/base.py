@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Flags, Floats
+from metafuse.components.parameters import param
 from metafuse.errors import blaming
 from metafuse.measures.hits import Hits
-from metafuse.parameters import param
 
 
 @attrs.frozen(kw_only=True)
@@ -22,6 +22,9 @@ class Measure:
 
     after_at: ClassVar[str] = "cutoff"
     """The parameter that `@` sets, as in `P@10`."""
+
+    lower_is_better: ClassVar[bool] = False
+    """Such a measure can be reported and compared, but fusions are not trained for it."""
 
     def tracks(self, labels: Floats) -> Flags:
         """Which documents count as hits."""
@@ -37,7 +40,7 @@ class Measure:
         total: Floats = np.cumsum(values, axis=0)[-1]
         return total / len(values)
 
-    def for_testing(self, values: Floats) -> Floats:
+    def to_additive_scale(self, values: Floats) -> Floats:
         """The per-topic values on the scale on which `mean` averages them, for significance tests."""
         return values
 
@@ -74,9 +77,9 @@ def mean(measure: Measure, values: Floats) -> Floats:
         return _checked(measure.mean(values), "mean", values.shape[1:])[()]
 
 
-def for_testing(measure: Measure, values: Floats) -> Floats:
+def to_additive_scale(measure: Measure, values: Floats) -> Floats:
     with _blaming(measure):
-        return _checked(measure.for_testing(values), "for_testing", values.shape)
+        return _checked(measure.to_additive_scale(values), "to_additive_scale", values.shape)
 
 
 def _blaming(measure: Measure) -> AbstractContextManager[None]:

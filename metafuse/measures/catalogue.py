@@ -6,10 +6,10 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Flags, Floats
-from metafuse.hooks import hookimpl
+from metafuse.components.parameters import param
+from metafuse.components.plugins import hookimpl
 from metafuse.measures.base import Measure
 from metafuse.measures.hits import Hits, ratio
-from metafuse.parameters import param
 
 
 @attrs.frozen(kw_only=True)
@@ -25,9 +25,9 @@ class GeometricAveragePrecision(AveragePrecision):
     """AP with a geometric mean over topics, each counted as at least 0.00001."""
 
     def mean(self, values: Floats) -> Floats:
-        return np.exp(super().mean(self.for_testing(values)))
+        return np.exp(super().mean(self.to_additive_scale(values)))
 
-    def for_testing(self, values: Floats) -> Floats:
+    def to_additive_scale(self, values: Floats) -> Floats:
         return np.log(np.maximum(values, 0.00001))
 
 

@@ -9,19 +9,18 @@ import numpy as np
 import polars as pl
 
 from metafuse.arrays import Floats, Ints, bounds_of, places_in
-from metafuse.data.coverage import coverage_notes
-from metafuse.data.doubts import check_labels
-from metafuse.data.options import Reading, ReadingOptions
-from metafuse.data.reading import read_inputs, run_name
+from metafuse.components.registry import Registry, registry_with
+from metafuse.data.doubts import check_labels, coverage_notes
+from metafuse.data.pool import Pool
+from metafuse.data.reading import QrelsSource, RunSource, read_inputs, run_name
 from metafuse.data.tables import Qrels, Run
 from metafuse.defaults import DEFAULT_MEASURES
-from metafuse.errors import InputError, some, warn
+from metafuse.errors import InputError, check_whole, some, warn
+from metafuse.io.options import Reading, ReadingOptions
 from metafuse.measures import base
 from metafuse.measures.base import Measure
 from metafuse.measures.hits import Hits, Judgments
 from metafuse.measures.spelling import parse_measures
-from metafuse.parameters import check_whole
-from metafuse.registry import Registry, registry_with
 
 
 @attrs.frozen(eq=False)
@@ -122,8 +121,8 @@ def evaluate_runs(
 
 
 def evaluate(
-    qrels: Any,
-    run: Any,
+    qrels: QrelsSource,
+    run: RunSource,
     measures: str | Measure | Iterable[str | Measure] = DEFAULT_MEASURES,
     *,
     shared_topics: bool = False,
@@ -136,8 +135,8 @@ def evaluate(
 
 
 def evaluate_per_topic(
-    qrels: Any,
-    run: Any,
+    qrels: QrelsSource,
+    run: RunSource,
     measures: str | Measure | Iterable[str | Measure] = DEFAULT_MEASURES,
     *,
     shared_topics: bool = False,
@@ -150,8 +149,8 @@ def evaluate_per_topic(
 
 
 def _evaluation(
-    qrels: Any,
-    run: Any,
+    qrels: QrelsSource,
+    run: RunSource,
     measures: Any,
     shared_topics: bool,
     depth: int | None,
@@ -162,3 +161,22 @@ def _evaluation(
     inputs = read_inputs(qrels, {run_name(run): run}, Reading.of(options))
     [result] = evaluate_runs(*inputs, parsed, shared_topics=shared_topics, depth=depth).values()
     return result
+
+
+def evaluate_run(name: str, pool: Pool, measures: Mapping[str, Measure], depth: int) -> Evaluation:
+    run = pool.names.index(name)
+    return evaluate_rankings(pool, [pooled.rows[run][:depth] for pooled in pool.topics], measures)
+
+
+def run_scores(pool: Pool, measure: Measure, depth: int) -> Floats:
+    return np.array([evaluate_run(name, pool, {"": measure}, depth).means[""] for name in pool.names])
+
+
+def best_run(pool: Pool, measure: Measure, depth: int) -> str:
+    return pool.names[int(run_scores(pool, measure, depth).argmax())]
+
+
+def evaluate_rankings(pool: Pool, rankings: Sequence[Ints], measures: Mapping[str, Measure]) -> Evaluation:
+    labels = np.concatenate([pooled.labels[rows] for pooled, rows in zip(pool.topics, rankings, strict=True)])
+    judgments = Judgments.of([pooled.judgments for pooled in pool.topics])
+    return evaluate_labels(measures, pool.topic_ids, judgments, labels, bounds_of([len(rows) for rows in rankings]))

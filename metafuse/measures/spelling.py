@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from metafuse.calls import parse_call, parse_value
+from metafuse.components.parameters import build, parameters
+from metafuse.components.registry import Registry
+from metafuse.components.specs import parse_spec, parse_value
 from metafuse.errors import InputError, quoted
 from metafuse.measures.base import Measure
-from metafuse.parameters import build, parameters
-from metafuse.registry import Registry
 
 # Ours: trec_eval's without a cutoff, and with one.
 _TREC_EVAL = {
@@ -130,7 +130,7 @@ def _parse(spelling: str | Measure, registry: Registry, defaults: Mapping[str, A
     match = _SPELLING.fullmatch(_LISTS.get(text.lower(), text))
     if not match:
         raise InputError(f"cannot read the measure {quoted(text)}; write it as AP, nDCG@10 or P(rel=2)@5")
-    name, given = parse_call(match["name"] + (match["before"] or match["after"] or ""))
+    name, given = parse_spec(match["name"] + (match["before"] or match["after"] or ""))
     given = {**defaults, **{key.lower(): value for key, value in given.items()}}
     if _ALIASES.get(name.lower(), name).lower() == "numret" and "rel" in given.keys() - defaults.keys():
         name = "NumRelRet"  # as ir_measures spells it

@@ -1,20 +1,54 @@
-"""The one search loop. It owns the budget, the best point, the seed and the history; optimizers only propose."""
+"""What an optimizer is, and what it is given."""
 
 import contextlib
 import inspect
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Generator
+from typing import Any, Literal, Protocol, TypeAlias
 
 import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
-from metafuse.defaults import DEFAULT_EVALUATIONS, DEFAULT_OPTIMIZER
-from metafuse.errors import InputError, PluginError, counted, explained, quoted
-from metafuse.parameters import ParameterError, check_whole
-from metafuse.registry import Registry, registry_with
-from metafuse.search.protocol import Optimizer, SearchSpace
+from metafuse.components.parameters import ParameterError
+from metafuse.components.registry import Registry, registry_with
+from metafuse.components.specs import Spec
+from metafuse.defaults import DEFAULT_EVALUATIONS
+from metafuse.errors import InputError, PluginError, check_whole, counted, explained, quoted
 from metafuse.search.spaces import Space
+
+Search: TypeAlias = Generator[Floats, Floats, None]
+"""Yields candidates as the rows of an array, and is sent their scores. Higher is better."""
+Progress: TypeAlias = Callable[[int, float | None], None]
+"""Is told the evaluations spent and the best score so far, if there is one. It may raise, to cancel."""
+
+
+class SearchSpace:
+    """The optimizer's view of a problem: the simplex or the unit cube in `dim` dimensions."""
+
+    def __init__(self, space: Space, budget: int, start: Floats | None = None) -> None:
+        self.dim = space.dim
+        self.budget = budget
+        """How many candidates will be scored in all."""
+        self.is_simplex = space.is_simplex
+        self.start = np.empty((0, space.dim)) if start is None else start
+        """The user's starting points. The loop scores any that the first batch leaves out."""
+        self._space, self._start = space, start
+
+    def sample(self, n: int, rng: np.random.Generator) -> Floats:
+        """`n` random points. In the first call, the user's starting points replace the first rows."""
+        points = self.repair(rng.random((n, self.dim)))
+        if self._start is not None:
+            points[: len(self._start)] = self._start[:n]
+            self._start = None
+        return points
+
+    def repair(self, points: Floats) -> Floats:
+        """The points, moved inside the space."""
+        return self._space.repair(np.asarray(points, float))
+
+
+class Optimizer(Protocol):
+    def search(self, space: SearchSpace, rng: np.random.Generator) -> Search: ...
 
 
 @attrs.frozen(eq=False)
@@ -30,7 +64,7 @@ class SearchResult:
 def optimize(
     function: Callable[[Floats], Any],
     space: Space,
-    optimizer: Any = DEFAULT_OPTIMIZER,
+    optimizer: Spec[Optimizer] | None = None,
     *,
     evaluations: int = DEFAULT_EVALUATIONS,
     seed: int | np.random.Generator = 0,
@@ -46,7 +80,7 @@ def optimize(
     bring no gain. `progress` is told the evaluations and the best score after each batch; to cancel, it raises.
     """
     registry = registry or registry_with()
-    optimizer = registry.create("optimizer", optimizer)
+    optimizer = registry.create("optimizer", optimizer or registry.default_optimizer("weights"))
     if not hasattr(space, "repair"):
         raise InputError(f"space: {quoted(space)} is not accepted; give mf.Box(lower, upper) or mf.Simplex(dim)")
     check_whole("evaluations", evaluations, 1)

@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
+from metafuse.components.parameters import REQUIRED, param
 from metafuse.errors import InputError
-from metafuse.parameters import REQUIRED, param
 
 
 class Space(Protocol):

@@ -1,21 +1,38 @@
 """A study's results, as results.json holds them. Every report is drawn from these alone."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import attrs
+import polars as pl
 
-from metafuse.calls import as_typed
-from metafuse.data.documents import read_document, versioned, write_document
-from metafuse.data.sources import PathLike
+from metafuse.components.parameters import build
+from metafuse.components.specs import as_typed
 from metafuse.errors import InputError
-from metafuse.measures.significance import Difference
-from metafuse.parameters import build
-from metafuse.study.trial import Description
+from metafuse.io.sources import PathLike
+from metafuse.io.stored import read_stored, versioned, write_stored
+from metafuse.measures.comparison import Difference
+from metafuse.study.trials import Description, Display
 
 FORMAT, VERSION = "metafuse-results", 2
 OWNER_FILE = "study.json"
+# Version 1 stored only the name of its kind.
+_DISPLAY_IN_VERSION_1 = {
+    "fusion": Display(
+        training_note="Training scores are optimistic: the model has seen those topics.",
+        time_charts=True,
+        export_suffix=".json",
+    ),
+    "fairness": Display(
+        curve="best training score",
+        training_note="Training scores are on other queries.",
+        trade_off=["Fairness against utility", "utility", "utility", "difference", "difference"],
+        export_suffix=".jsonl",
+    ),
+    "functions": Display(curve="best error", logarithmic=True, times=["Search (s)"], curves_at_every_point=True),
+}
 
 
 @attrs.frozen(kw_only=True)
@@ -47,7 +64,7 @@ class Row:
         return self.finished == self.trials
 
     @property
-    def figures(self) -> dict[str, float]:
+    def scores(self) -> dict[str, float]:
         """The held-out figures, or where nothing is held out the training ones."""
         return self.held_out or self.training or {}
 
@@ -88,6 +105,7 @@ class Results:
     title: str
     description: str
     kind: str
+    display: Display
     status: Literal["finished", "cancelled"]
     measures: list[str]
     lower_is_better: list[str]
@@ -115,6 +133,34 @@ class Results:
         return all(row.complete for row in self.rows) and all(verdict.met for verdict in self.expectations)
 
     @property
+    def exit_code(self) -> int:
+        """What `metafuse run` exits with: 0 if the study passed, 1 if it did not, and 130 if it was cancelled."""
+        return 130 if self.status == "cancelled" else 0 if self.passed else 1
+
+    def to_polars(self) -> pl.DataFrame:
+        """A row for each method, swept value and measure, with the columns of summary.csv."""
+        return pl.DataFrame(self.records(), infer_schema_length=None, strict=False)
+
+    def records(self) -> list[dict[str, Any]]:
+        compared = ["mean", "low", "high", "wins", "ties", "losses", "p_t_test", "p_randomisation"]
+        return [
+            self.identity_of(row.method, row.point)
+            | {"measure": name, "held_out": (row.held_out or {}).get(name), "training": (row.training or {}).get(name)}
+            | {key: getattr(row, key) for key in ("trials", "finished", "training_seconds", "fusion_seconds")}
+            | {f"baseline_{key}": getattr(row.against_baseline.get(name), key, None) for key in compared}
+            for row in self.rows
+            for name in self.measures
+        ]
+
+    def identity_of(self, method: str, point: Mapping[str, Any]) -> dict[str, Any]:
+        """The first columns of a tidy table: the method, and its value of each swept key."""
+        values = {f"sweep_{key}": point.get(key) for key in self.swept}
+        plain = (int, float, type(None))
+        return {"method": method} | {
+            key: each if type(each) in plain else as_typed(each) for key, each in values.items()
+        }
+
+    @functools.cached_property
     def swept(self) -> list[str]:
         return list(
             dict.fromkeys(key for row in sorted(self.rows, key=lambda row: -len(row.point)) for key in row.point)
@@ -131,22 +177,25 @@ class Results:
         content = attrs.asdict(self, filter=lambda _, value: value is not self.trials) | {"trials": self.trials}
         # Laying it out is several times slower, and no one reads a large study by eye.
         readable = len(self.trials) <= 200
-        write_document(results_file(folder), {"format": FORMAT, "version": VERSION, **content}, readable=readable)
+        write_stored(results_file(folder), {"format": FORMAT, "version": VERSION, **content}, readable=readable)
 
     @classmethod
     def load(cls, where: PathLike) -> "Results":
         path = results_file(where)
-        content = read_document(path)
+        content = read_stored(path)
         try:
-            results = build(cls, versioned(content, FORMAT, VERSION))
+            stored = versioned(content, FORMAT, VERSION)
             if content["version"] == 1:
-                results = results._from_version_1()
+                display = _DISPLAY_IN_VERSION_1.get(str(stored.get("kind")))
+                results = build(cls, stored | {"display": display})._with_wins_corrected()
+            else:
+                results = build(cls, stored)
             results._check()
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         return results
 
-    def _from_version_1(self) -> "Results":
+    def _with_wins_corrected(self) -> "Results":
         """Version 1 counted a higher value as a win even where lower is better."""
 
         def corrected(row: Row) -> Row:
@@ -167,7 +216,7 @@ class Results:
         )
         sound &= all({"method", "point"} <= trial.keys() for trial in self.trials)
         for row in self.rows:
-            sound &= set(row.figures) in (names, set()) and (bool(row.figures) or not row.complete)
+            sound &= set(row.scores) in (names, set()) and (bool(row.scores) or not row.complete)
             sound &= all(len(values) == len(self.data.topics) for values in row.per_topic.values())
             sound &= all(len(pair) == 2 for pair in [*row.curve, *row.intervals.values()])
         if not sound:
@@ -187,7 +236,7 @@ def refuse_newer_results(folder: Path) -> None:
     """Raise `InputError` if the folder's results have a newer format. Missing or damaged results may be rebuilt."""
     path = results_file(folder)
     try:
-        content = read_document(path)
+        content = read_stored(path)
     except InputError:
         return
     match content:

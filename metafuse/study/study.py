@@ -1,22 +1,27 @@
 """A study: a scenario that has passed every check that needs no data."""
 
+import copy
 import json
 from collections.abc import Iterable
 from pathlib import Path
 
 import attrs
 
-from metafuse.data.sources import PathLike
+from metafuse.components.parameters import ParameterError, build
+from metafuse.components.registry import Registry
+from metafuse.defaults import thread_count
 from metafuse.errors import InputError, unknown
-from metafuse.parameters import ParameterError, build
-from metafuse.registry import Registry
-from metafuse.study import files
+from metafuse.io.output import check_output
+from metafuse.io.sources import PathLike
 from metafuse.study.expectations import checked_expectations
-from metafuse.study.fingerprints import code_fingerprint
-from metafuse.study.scenario import Expectation, Scenario
-from metafuse.study.subjects import subject_class
-from metafuse.study.sweep import points_of, usable_optimizers, variants_of
-from metafuse.study.trial import Bench, Subject, Table, Trial, Variant, digest
+from metafuse.study.kinds import kind_of
+from metafuse.study.kinds.base import Outline, StudyKind
+from metafuse.study.results import Results, Row
+from metafuse.study.run.fingerprints import code_fingerprint
+from metafuse.study.scenario import files
+from metafuse.study.scenario.keys import Expectation, Scenario
+from metafuse.study.scenario.sweep import points_of, usable_optimizers, variants_of
+from metafuse.study.trials import Description, TomlTable, Trial, Variant, digest
 
 MAX_TRIALS = 200_000
 
@@ -24,14 +29,16 @@ MAX_TRIALS = 200_000
 @attrs.frozen(eq=False)
 class Study:
     path: Path
-    table: Table
+    table: TomlTable
     """The scenario as written, with any overrides."""
     folder: Path
     """Where its data paths start from."""
     registry: Registry
     scenario: Scenario
-    subject: Subject
-    points: list[Table]
+    kind: StudyKind
+    """It has not read its data; `load` gives one that has."""
+    outline: Outline
+    points: list[TomlTable]
     variants: list[Variant]
     baseline: str
     expectations: list[Expectation]
@@ -46,29 +53,42 @@ class Study:
         return cls.of(path, files.overridden(files.parse_table(files.read_text(path), path), overrides), registry, data)
 
     @classmethod
-    def of(cls, path: Path, table: Table, registry: Registry, data: PathLike | None = None) -> "Study":
+    def of(cls, path: Path, table: TomlTable, registry: Registry, data: PathLike | None = None) -> "Study":
         folder = Path(data) if data is not None else Path() if files.is_shipped(path) else path.parent
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder")
         try:
-            scenario = build(Scenario, table)
-            subject, points = subject_class(table)(scenario, folder, registry), points_of(scenario)
-            repeats = len(scenario.seeds) * subject.case_count(points)
+            kind_class = kind_of(table)
+            scenario = build(kind_class.scenario_keys, table)
+            kind, points = kind_class(scenario, folder, registry), points_of(scenario)
+            outline = kind.outline(points)
+            repeats = len(scenario.seeds) * outline.cases
             _check_size(len(points) * len(scenario.methods) * repeats)
-            optimizers, notes = usable_optimizers(scenario, subject, points, registry)
-            variants = variants_of(scenario, subject, points, optimizers)
+            optimizers, notes = usable_optimizers(scenario, outline.dimensions, registry)
+            variants = variants_of(kind, outline, points, optimizers)
             _check_size(len(variants) * repeats)
             methods = list(dict.fromkeys(variant.method for variant in variants))
             baseline = methods[0] if scenario.baseline is None else scenario.baseline
             if baseline not in methods:
                 raise ParameterError("baseline", unknown("method", baseline, methods))
-            expectations = checked_expectations(scenario, subject, methods, points, registry)
-            list(subject.local_files())
+            expectations = checked_expectations(kind, outline, methods, points)
         except InputError as error:
             raise InputError(f"{_label(path)}: {error}") from None
         count = len(variants) * repeats
         return cls(
-            path, table, folder, registry, scenario, subject, points, variants, baseline, expectations, count, notes
+            path,
+            table,
+            folder,
+            registry,
+            scenario,
+            kind,
+            outline,
+            points,
+            variants,
+            baseline,
+            expectations,
+            count,
+            notes,
         )
 
     @property
@@ -83,24 +103,40 @@ class Study:
     def title(self) -> str:
         return self.scenario.title or self.name
 
-    def limitations(self, bench: Bench) -> list[str]:
-        return list(dict.fromkeys(note for variant in self.variants for note in bench.check(variant.settings)))
+    def load(self, jobs: int) -> tuple[StudyKind, Description]:
+        """Read the data into a copy of the kind, so that the study itself does not keep the data alive."""
+        loaded = copy.copy(self.kind)
+        try:
+            description = loaded.load(self.points, jobs)
+        except ParameterError as error:
+            raise InputError(f"{self.label}: {error}") from None
+        limits = dict.fromkeys(note for variant in self.variants for note in loaded.check(variant.settings))
+        return loaded, attrs.evolve(description, notes=[*self.notes, *description.notes, *limits])
 
-    def trials(self, bench: Bench) -> list[Trial]:
+    def trials(self, loaded: StudyKind) -> list[Trial]:
         """Row by row. Trials that would do the very same work have the same key."""
         trials = []
         points = {json.dumps(variant.point): variant.point for variant in self.variants}
-        cases_at = {key: bench.cases(point) for key, point in points.items()}
+        cases_at = {key: loaded.cases(point) for key, point in points.items()}
         for variant in self.variants:
-            code = code_fingerprint(self.registry, variant.settings, self.subject.measures.values())
-            work = digest(variant.settings, list(self.subject.measures), code, bench.check(variant.settings))
-            seeded = self.subject.uses_seed(variant.settings)
+            code = code_fingerprint(self.registry, variant.settings, self.outline.measures.values())
+            work = digest(variant.settings, list(self.outline.measures), code, loaded.check(variant.settings))
+            seeded = loaded.uses_seed(variant.settings)
             trials += [
                 Trial(variant, case, seed, digest(work, case.fingerprint, [seed, case.draw] if seeded else None))
                 for seed in self.scenario.seeds
                 for case in cases_at[json.dumps(variant.point)]
             ]
         return trials
+
+
+def export(results: Results, folder: Path, row: Row, path: Path, registry: Registry, jobs: int | None) -> str:
+    """Fit the method of a stored row on all the data and save it. The result says in words what was written."""
+    kind_class, data = kind_of(results.scenario), (folder.resolve() / results.data_folder).resolve()
+    kind = kind_class(build(kind_class.scenario_keys, results.scenario), data, registry)
+    check_output(path, kind.outline([row.point]).files)
+    kind.load([row.point], thread_count(jobs))
+    return kind.export(row.settings, path, thread_count(jobs))
 
 
 def _label(path: Path) -> str:

@@ -7,12 +7,11 @@ from typing import Any
 
 import attrs
 
-from metafuse.calls import parse_call
+from metafuse.components.parameters import REQUIRED, build, parameters, values_of
+from metafuse.components.registry import MAIN_METHOD, Kind, Registry, registry_with
+from metafuse.components.specs import parse_spec
 from metafuse.errors import InputError, explained, quoted
-from metafuse.parameters import REQUIRED, build, parameters, values_of
-from metafuse.registry import MAIN_METHOD, Kind, Registry, registry_with
-from metafuse.testing import components, optimizers
-from metafuse.testing.failure import require
+from metafuse.testing.checks import CHECKS, optimizer_advice, optimizer_checks, require
 
 _PATIENCE_SECONDS = 60
 
@@ -48,9 +47,7 @@ def check(component: Any, kind: Kind | None = None, registry: Registry | None = 
         if others:
             raise InputError(f"{component} names a {kind} and a {others[0]}; say which with `kind`")
     instance = registry.create(kind, component)
-    checks = (
-        optimizers.checks(instance, registry) if kind == "optimizer" else components.CHECKS[kind](instance, registry)
-    )
+    checks = optimizer_checks(instance, registry) if kind == "optimizer" else CHECKS[kind](instance, registry)
     checks["parameters survive a round trip"] = lambda: _round_trip(instance)
     findings = []
     for name, work in checks.items():
@@ -59,7 +56,7 @@ def check(component: Any, kind: Kind | None = None, registry: Registry | None = 
             break
     advice = [""]
     if kind == "optimizer" and not any(each.problem for each in findings):
-        problem = _attempt(lambda: advice.append(optimizers.advice(instance, registry)))
+        problem = _attempt(lambda: advice.append(optimizer_advice(instance, registry)))
         findings.append(Finding("longer searches", problem))
     return Report(kind, registry.name_of(instance), findings, advice[-1])
 
@@ -71,7 +68,7 @@ def assert_conforms(component: Any, kind: Kind | None = None, registry: Registry
 
 def kinds_of(component: Any, registry: Registry) -> list[Kind]:
     if isinstance(component, str):
-        return [each.kind for each in registry.find_all(parse_call(component)[0])]
+        return [each.kind for each in registry.find_all(parse_spec(component)[0])]
     kinds = [kind for kind, method in MAIN_METHOD.items() if hasattr(component, method)]
     if not kinds:
         raise InputError(f"{quoted(component)} has none of the methods {', '.join(MAIN_METHOD.values())}")

@@ -9,7 +9,7 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from metafuse.registry import Registry
+from metafuse.components.registry import Registry
 from metafuse.tui.base import Page
 from metafuse.tui.dialogs import Confirm, Help
 from metafuse.tui.home import Home

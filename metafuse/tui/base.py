@@ -14,7 +14,7 @@ from textual.widgets import Footer, Static
 
 from metafuse.errors import explained, printable
 from metafuse.tui.dialogs import Confirm
-from metafuse.tui.text import plain
+from metafuse.tui.widgets import plain
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Markdown, Static
 
-from metafuse.tui.text import plain
+from metafuse.tui.widgets import plain
 
 T = TypeVar("T")
 

@@ -1,7 +1,9 @@
 """Changing a scenario's methods and parameters before a run."""
 
 import functools
-from collections.abc import Iterator
+import types
+import typing
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,28 +11,26 @@ import attrs
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, VerticalScroll
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.message import Message
 from textual.widget import Widget
-from textual.widgets import Button, OptionList, Static
+from textual.widgets import Button, Input, Label, OptionList, Select, Static
 
+from metafuse.components.parameters import REQUIRED, Parameter, parameters
+from metafuse.components.registry import HOOKS, Component, Kind, Registry
+from metafuse.components.specs import as_typed, parse_list, parse_value
 from metafuse.errors import InputError, counted, explained
-from metafuse.parameters import Parameter, parameters
-from metafuse.registry import HOOKS, Registry
-from metafuse.study.draft import Draft
-from metafuse.study.runner import Runner
-from metafuse.study.scenario import Protocol, Scenario
+from metafuse.study.kinds import kind_of
+from metafuse.study.run.runner import Runner
+from metafuse.study.scenario.editing import Draft
 from metafuse.study.study import Study
-from metafuse.study.subjects import subject_class
 from metafuse.tui.base import BACK, Page
 from metafuse.tui.dialogs import Ask, Confirm
-from metafuse.tui.forms import ComponentFields, Field
 from metafuse.tui.live import Live
-from metafuse.tui.text import plain
+from metafuse.tui.widgets import plain
 
-_STUDY_KEYS = {
-    (): (Scenario, ["title", "measures", "seed", "baseline", "depth"]),
-    ("protocol",): (Protocol, ["folds", "seeds", "members", "draws"]),
-}
+_STUDY_KEYS = ["title", "measures", "seed", "baseline", "depth"]
+_PROTOCOL_KEYS = ["folds", "seeds", "members", "draws"]
 
 
 class Editor(Page):
@@ -45,7 +45,7 @@ class Editor(Page):
     def __init__(self, draft: Draft, registry: Registry, data: Path | None, jobs: int | None) -> None:
         super().__init__()
         self._draft, self._registry, self._data, self._jobs = draft, registry, data, jobs
-        self._subject, self._edits = subject_class(draft.table), 0
+        self._kind, self._edits = kind_of(draft.table), 0
 
     def body(self) -> ComposeResult:
         with Horizontal():
@@ -120,7 +120,7 @@ class Editor(Page):
     def action_add(self) -> None:
         def add(name: str) -> None:
             try:
-                self._draft.add_method(name, self._subject.new_method)
+                self._draft.add_method(name, self._kind.new_method(self._registry))
             except InputError as error:
                 self.say(str(error), error=True)
             else:
@@ -155,10 +155,12 @@ class Editor(Page):
     def _fields(self) -> Iterator[Widget]:
         method = self._method
         if method is None:
-            for table, (cls, keys) in _STUDY_KEYS.items():
-                yield from (self._field(each, *table) for each in parameters(cls) if each.name in keys)
+            keys = {each.name: each for each in parameters(self._kind.scenario_keys)}
+            protocol = {each.name: each for each in parameters(keys["protocol"].type)}
+            yield from (self._field(keys[name]) for name in _STUDY_KEYS)
+            yield from (self._field(protocol[name], "protocol") for name in _PROTOCOL_KEYS if name in protocol)
             return
-        for each in parameters(self._subject.method_keys):
+        for each in parameters(self._kind.method_keys):
             is_component = each.name in HOOKS
             yield (
                 ComponentFields(each, self._draft, method, self._registry)
@@ -166,7 +168,7 @@ class Editor(Page):
                 else self._field(each, "methods", method)
             )
 
-    def _field(self, parameter: Parameter, *table: str) -> Field:
+    def _field(self, parameter: Parameter, *table: str) -> "Field":
         path = (*table, parameter.name)
         if len(table) > 1 and (inherited := self._draft.get("defaults", parameter.name)) is not None:
             parameter = attrs.evolve(parameter, default=inherited)
@@ -186,3 +188,109 @@ class _Methods(OptionList):
         Binding("a", "screen.add", "Add method"),
         Binding("x", "screen.remove", "Remove"),
     ]
+
+
+class Edited(Message):
+    pass
+
+
+class Field(Horizontal):
+    """One parameter. Left empty, it is not written to the scenario and takes its default."""
+
+    def __init__(
+        self, parameter: Parameter, value: Any, store: Callable[[Any], None], choices: list[Any] | None = None
+    ) -> None:
+        super().__init__(name=parameter.name)
+        self.parameter, self._value, self._store = parameter, value, store
+        self._typed = "" if value is None else as_typed(value)
+        self._choices = choices or _choices(parameter.type)
+
+    def compose(self) -> ComposeResult:
+        each = self.parameter
+        default = (
+            "default" if each.default is None else "required" if each.default is REQUIRED else as_typed(each.default)
+        )
+        yield Label(plain(each.name))
+        if self._choices:
+            known = (
+                self._choices
+                if self._value is None or self._value in self._choices
+                else [*self._choices, as_typed(self._value)]
+            )
+            options = [(plain(as_typed(choice)), choice) for choice in known]
+            yield Select(
+                options, prompt=f"({default})", value=self._value if self._value in known else Select.NULL, compact=True
+            )
+        else:
+            yield Input(self._typed, placeholder=default, compact=True)
+        yield Label(plain(each.help), classes="help")
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        text = event.value.strip()
+        if text != self._typed:
+            self._typed = text
+            self._change(_read(text, self.parameter.type))
+
+    def on_select_changed(self, event: Select.Changed) -> None:
+        if (value := None if event.value is Select.NULL else event.value) != self._value:
+            self._change(value)
+
+    def _change(self, value: Any) -> None:
+        self._value = value
+        self._store(value)
+        self.post_message(Edited())
+
+
+class ComponentFields(Vertical):
+    """The choice of a method's component, with the chosen one's parameters below it."""
+
+    def __init__(self, key: Parameter, draft: Draft, method: str, registry: Registry) -> None:
+        super().__init__()
+        self._draft, self._path = draft, ("methods", method, key.name)
+        self._components: dict[str, Component] = registry.components[typing.cast(Kind, key.name)]
+        self._inherited, self._inherited_values = draft.component("defaults", key.name)
+        self._key = attrs.evolve(key, default=self._inherited)
+
+    def compose(self) -> ComposeResult:
+        yield Field(self._key, self._draft.component(*self._path)[0], self._choose, list(self._components))
+        yield Vertical(*self._parameters(), classes="parameters")
+
+    def _chosen(self) -> tuple[str | None, dict[str, Any]]:
+        name, values = self._draft.component(*self._path)
+        return (name, values) if name else (self._inherited, self._inherited_values)
+
+    def _choose(self, name: str | None) -> None:
+        self._draft.set_component(*self._path, name=name, values={})
+        fields = self.query_one(".parameters")
+        fields.remove_children()
+        fields.mount_all(self._parameters())
+
+    def _parameters(self) -> Iterator[Field]:
+        name, values = self._chosen()
+        for each in self._components[name].parameters if name in self._components else ():
+            yield Field(each, values.get(each.name), functools.partial(self._set, each.name))
+
+    def _set(self, key: str, value: Any) -> None:
+        name, values = self._chosen()
+        values = {other: each for other, each in (values | {key: value}).items() if each is not None}
+        self._draft.set_component(*self._path, name=name, values=values)
+
+
+def _read(text: str, kind: Any) -> Any:
+    """What was typed into a field. A list needs no brackets or quotes."""
+    kinds = (
+        [each for each in typing.get_args(kind) if each is not type(None)]
+        if typing.get_origin(kind) in (typing.Union, types.UnionType)
+        else [kind]
+    )
+    if not text or kinds == [str]:
+        return text or None
+    if all(typing.get_origin(each) is tuple for each in kinds) and not text.startswith("["):
+        return parse_list(text)
+    return parse_value(text)
+
+
+def _choices(kind: Any) -> list[Any]:
+    if kind in (bool, bool | None):
+        return [True, False]
+    return list(typing.get_args(kind)) if typing.get_origin(kind) is typing.Literal else []

@@ -12,20 +12,23 @@ from textual.content import Content
 from textual.widgets import Button, OptionList, Static, Tab, Tabs
 from textual.widgets.option_list import Option
 
-from metafuse.registry import Component, Problem, Registry
-from metafuse.study.draft import Draft
-from metafuse.study.files import local_scenarios, shipped_scenarios
+from metafuse.components.registry import Component, PluginFault, Registry
+from metafuse.components.specs import as_typed
+from metafuse.errors import counted
+from metafuse.reports.study_tables import captions
+from metafuse.reports.table import format_score
 from metafuse.study.results import Results, stored_results
-from metafuse.study.runner import Runner
+from metafuse.study.run.runner import Runner
+from metafuse.study.scenario.editing import Draft
+from metafuse.study.scenario.files import local_scenarios, shipped_scenarios
 from metafuse.study.study import Study
-from metafuse.tui import previews
 from metafuse.tui.base import Page
 from metafuse.tui.dialogs import Ask
 from metafuse.tui.editor import Editor
 from metafuse.tui.live import Live
 from metafuse.tui.new_study import NewStudy
 from metafuse.tui.results import ResultsPage
-from metafuse.tui.text import plain
+from metafuse.tui.widgets import lines, plain
 
 Entry = tuple[str, Any]
 """A line of the list and what it stands for; None for a heading."""
@@ -151,7 +154,7 @@ class Home(Page):
         return [(folder.name, folder) for folder in stored_results()]
 
     def _plugins(self) -> list[Entry]:
-        entries: list[Entry] = [(f"✗ {each.plugin.name}", each) for each in self._registry.problems]
+        entries: list[Entry] = [(f"✗ {each.plugin.name}", each) for each in self._registry.faults]
         for kind, components in self._registry.components.items():
             entries += [(kind.title(), None), *components.items()]
         return entries
@@ -178,13 +181,13 @@ class Home(Page):
             if item is None:
                 return plain("No results yet. They appear here once a scenario has run.")
             if isinstance(item, Component):
-                return previews.of_component(item)
-            if isinstance(item, Problem):
-                return previews.problem("This plugin cannot be used", str(item))
+                return _preview_of_component(item)
+            if isinstance(item, PluginFault):
+                return _preview_of_fault("This plugin cannot be used", str(item))
             return (
-                previews.of_results(Results.load(item), item)
+                _preview_of_results(Results.load(item), item)
                 if tab == "results"
-                else previews.of_study(self._study(item))
+                else _preview_of_study(self._study(item))
             )
 
         def show(content: Content) -> None:
@@ -193,7 +196,7 @@ class Home(Page):
 
         def refused(message: str) -> None:
             advice = message.replace("--data DIR says where to look", "press d to say where to look")
-            show(previews.problem("This cannot be opened" if tab == "results" else "This cannot run yet", advice))
+            show(_preview_of_fault("This cannot be opened" if tab == "results" else "This cannot run yet", advice))
 
         self.in_background(describe, show, refused)
 
@@ -210,3 +213,46 @@ class Home(Page):
 
 class _Entries(OptionList):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.open", "Run")]
+
+
+def _preview_of_fault(title: str, message: str) -> Content:
+    return lines(plain(f"✗ {title}", "bold $text-error"), "", message)
+
+
+def _preview_of_study(study: Study) -> Content:
+    methods = {variant.method: variant.settings for variant in study.variants}
+    width = min(28, max(map(len, methods)))
+    parts: list[Content | str] = [plain(study.title, "bold"), *filter(None, [study.scenario.description]), ""]
+    parts += [
+        *(_fact(*pair) for pair in study.outline.facts.items()),
+        _fact("Measures", ", ".join(study.outline.measures)),
+    ]
+    for key in study.points[0]:
+        parts.append(
+            _fact("Sweep", f"{key} = {', '.join(dict.fromkeys(as_typed(point[key]) for point in study.points))}")
+        )
+    parts += [_fact("Work", counted(study.trial_count, "trial")), "", plain("Methods", "bold $text-accent")]
+    for name, settings in methods.items():
+        used = ", ".join(value["name"] for value in settings.values() if isinstance(value, dict) and "name" in value)
+        parts.append(Content.assemble(plain(f"{name:<{width}}  "), plain(used, "dim")))
+    return lines(*parts)
+
+
+def _preview_of_results(results: Results, folder: Path) -> Content:
+    name, kind = results.measures[0], "held out" if results.holds_out else "in training"
+    parts: list[Content | str] = [plain(results.title, "bold"), *captions(results), _fact("Folder", str(folder)), ""]
+    parts.append(plain(f"{name}, {kind}", "bold $text-accent"))
+    return lines(*parts, *(f"{format_score(row.scores.get(name))}  {row.label}" for row in results.rows[:40]))
+
+
+def _preview_of_component(component: Component) -> Content:
+    origin = f"{component.kind} from {component.plugin.origin} {component.plugin.version}"
+    parts: list[Content | str] = [plain(component.name, "bold"), plain(origin, "dim"), "", component.summary]
+    for each in component.parameters:
+        default = "" if each.default is None else f" = {as_typed(each.default)}"
+        parts += ["", plain(each.name + default, "bold $text-accent"), each.help, plain(each.accepted, "dim")]
+    return lines(*parts)
+
+
+def _fact(name: str, text: str) -> Content:
+    return Content.assemble(plain(f"{name:<10}", "bold $text-accent"), plain(text))

@@ -11,15 +11,15 @@ from textual.coordinate import Coordinate
 from textual.widgets import DataTable, Static
 
 from metafuse.errors import counted
-from metafuse.study import events
-from metafuse.study.charts import Chart, Series, curve_label
-from metafuse.study.runner import Runner
-from metafuse.study.summary_table import figure
-from metafuse.study.tally import MethodTally, Tally
+from metafuse.reports.charts import Chart, Series
+from metafuse.reports.table import format_score
+from metafuse.study.run import events
+from metafuse.study.run.events import MethodTally, Tally
+from metafuse.study.run.runner import Runner
 from metafuse.tui.base import Page
 from metafuse.tui.plots import ChartView, look
 from metafuse.tui.results import ResultsPage
-from metafuse.tui.text import cell, lines, plain
+from metafuse.tui.widgets import cell, lines, plain
 
 # Drawing holds Python's lock, which the trials need too; so the dearer a part, the less often it is drawn.
 _DRAIN_SECONDS, _TABLE_SECONDS, _PLOT_SECONDS = 0.1, 0.5, 2.0
@@ -127,13 +127,13 @@ class Live(Page):
             name, count = tally.measures[0], 2 * len(f"{max(each.trials for each in tally.methods.values()):,}") + 3
             table.add_columns("", "Method")
             for title, size in [("Progress", 10), ("Trials", max(6, count)), (f"{name} held-out", 8), ("training", 8)]:
-                table.add_column(cell(title, figure=title != "Progress"), width=max(size, len(title)))
+                table.add_column(cell(title, number=title != "Progress"), width=max(size, len(title)))
             for index, method in enumerate(tally.methods):
                 table.add_row(cell(*look(self.app, index)), cell(method), *[""] * 4)
             self._rows = [[""] * 4 for _ in rows]
         for y, (row, old) in enumerate(zip(rows, self._rows, strict=True)):
             for x in (x for x in range(4) if row[x] != old[x]):
-                table.update_cell_at(Coordinate(y, x + 2), cell(row[x], figure=x > 0))
+                table.update_cell_at(Coordinate(y, x + 2), cell(row[x], number=x > 0))
         self._rows = rows
 
     def _cells(self, method: MethodTally) -> list[str]:
@@ -142,19 +142,19 @@ class Live(Page):
         return [
             _track(method.finished / method.trials, 10),
             count,
-            *("" if mean is None else figure(mean) for mean in means),
+            *("" if mean is None else format_score(mean) for mean in means),
         ]
 
     def _draw_curves(self) -> bool:
-        methods, kind = self._tally.methods, self._runner.study.subject.kind
+        methods, display = self._tally.methods, self._runner.study.kind.display
         series = [Series(name, *zip(*each.curve, strict=True)) for name, each in methods.items() if each.curve]
         if series:
             chart = Chart(
                 "Convergence of each method's latest trial",
                 "evaluations",
-                curve_label(kind, self._tally.measures[0]),
+                display.curve.replace("{measure}", self._tally.measures[0]),
                 series,
-                logarithmic=kind == "functions",
+                logarithmic=display.logarithmic,
             )
             self.query_one(ChartView).show(chart, list(methods))
         return bool(series)

@@ -11,18 +11,16 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Button, Checkbox, ContentSwitcher, DataTable, DirectoryTree, Input, Label, Static
 
-from metafuse.data.faults import SKIP_ADVICE
+from metafuse.components.registry import Registry
 from metafuse.data.naming import files_in, other_than_a_run
-from metafuse.data.options import Reading
-from metafuse.data.sources import plain_name
 from metafuse.errors import InputError, counted
-from metafuse.registry import Registry
-from metafuse.study.selection import Picked, Selection
-from metafuse.study.starter import STARTER_METHODS, offered_methods, write_starter
-from metafuse.study.summary_table import figure
+from metafuse.io.options import Reading
+from metafuse.io.records import SKIP_ADVICE
+from metafuse.io.sources import plain_name
+from metafuse.reports.table import format_score
+from metafuse.study.scenario.starter import Picked, Selection, offered_methods, starter_methods, write_starter
 from metafuse.tui.base import BACK, Page
-from metafuse.tui.text import cell, lines, plain
-from metafuse.tui.ticks import Tick, TickList
+from metafuse.tui.widgets import Tick, TickList, cell, lines, plain
 
 _HINT = "Pick the judgments (qrels) and two or more runs with enter or a click. Press a to take a whole folder."
 
@@ -45,7 +43,7 @@ class NewStudy(Page):
 
     def __init__(self, registry: Registry) -> None:
         super().__init__()
-        self._offered = offered_methods(registry)
+        self._offered, self._ticked = offered_methods(registry), starter_methods(registry)
         self._selection, self._turn = Selection(), threading.Lock()
         self._picked: list[Picked] = []
         self._latest: list[Picked] = []
@@ -72,7 +70,7 @@ class NewStudy(Page):
                     yield Button("Next", "primary", id="next", action="screen.next", compact=True)
                     yield Tick("Skip bad lines", compact=True)
             with Vertical(id="methods"):
-                yield TickList({name: summary for name, (_, summary) in self._offered.items()}, STARTER_METHODS)
+                yield TickList({name: summary for name, (_, summary) in self._offered.items()}, self._ticked)
                 with Horizontal(classes="buttons"):
                     yield Button("Save and run", "primary", id="run", action="screen.save(True)", compact=True)
                     yield Button("Save", id="save", action="screen.save(False)", compact=True)
@@ -204,7 +202,7 @@ class NewStudy(Page):
         self._picked, table = self._latest, self.query_one(DataTable).clear()
         for each in self._picked:
             status = "✗ error" if each.error else f"! {counted(len(each.notes), 'note')}" if each.notes else "✓"
-            score = "" if each.score is None else figure(each.score)
+            score = "" if each.score is None else format_score(each.score)
             table.add_row(each.role, score, cell(status), cell(plain_name(each.path)))
         table.border_title = "Picked: reading…" if self._pending else f"Picked: {counted(len(self._picked), 'file')}"
         if self._picked:

@@ -11,8 +11,8 @@ from textual.content import Content
 from textual.widgets import Static
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
-from metafuse.study.charts import Chart
-from metafuse.tui.text import plain
+from metafuse.reports.charts import Chart
+from metafuse.tui.widgets import plain
 
 _ON_DARK = ["#56B4E9", "#E69F00", "#3FCF9C", "#E58FC0", "#F0E442", "#FF7A45", "#A99BFF", "#B5D96B", "#DDDDDD"]
 _ON_LIGHT = ["#0060A0", "#A86400", "#007A58", "#A8407F", "#6F6A00", "#C0390B", "#5B45C9", "#4C7A00", "#333333"]

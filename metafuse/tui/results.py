@@ -1,5 +1,6 @@
 """Exploring a study's results."""
 
+import itertools
 import os
 import re
 from collections.abc import Callable
@@ -9,19 +10,23 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, VerticalScroll
+from textual.content import Content
 from textual.widgets import DataTable, Static, Tab, Tabs
 
-from metafuse.registry import Registry
-from metafuse.study import charts
-from metafuse.study.exporting import export
-from metafuse.study.reports import write_reports
+from metafuse.components.registry import Registry
+from metafuse.errors import counted
+from metafuse.headless import write_reports
+from metafuse.reports import charts
+from metafuse.reports.study_tables import captions, rank_table, reference_table, summary_table
+from metafuse.reports.table import Table
 from metafuse.study.results import Results, Row
-from metafuse.study.summary_table import captions, sort_key, summary_table
-from metafuse.tui import details
+from metafuse.study.study import export
 from metafuse.tui.base import BACK, Page
 from metafuse.tui.dialogs import Ask, Confirm
 from metafuse.tui.plots import ChartView
-from metafuse.tui.text import cell, lines, plain
+from metafuse.tui.widgets import bar, cell, lines, plain
+
+_TOPICS_AT_EACH_END = 12
 
 
 class ResultsPage(Page):
@@ -40,6 +45,7 @@ class ResultsPage(Page):
         super().__init__()
         self._results, self._folder, self._registry, self._jobs = results, folder, registry, jobs
         self._table = summary_table(results, brief=True)
+        self._first_score = 1 + len(results.swept)
         self._order, self._sorting = list(range(len(results.rows))), (-1, False)
         self._methods = list(dict.fromkeys(row.method for row in results.rows))
         fixed = [charts.trade_off(results), *charts.sweeps(results)]
@@ -78,7 +84,7 @@ class ResultsPage(Page):
         self.head("".join(f"[{flag}] " for flag, raised in flags.items() if raised) + results.title)
         for name, chart in self._charts.items():
             self.query_one(f"#{name}", ChartView).show(chart, self._methods)
-        best = [row for row, column in self._table.best if column == self._table.labels]
+        best = [y for y, row in enumerate(self._table.cells) if row[self._first_score].best]
         self._fill(max(best, default=0))
         if not results.passed:
             self.query_one(Tabs).active = "to-checks"
@@ -108,7 +114,7 @@ class ResultsPage(Page):
     def action_sort(self) -> None:
         """The first press gives what is most wanted: the best method on top."""
         column = self._sorting[0]
-        self._sort(self._table.labels if column < 0 else (column + 1) % len(self._table.header), False)
+        self._sort(self._first_score if column < 0 else (column + 1) % len(self._table.header), False)
 
     def action_view(self) -> None:
         self.query_one(Tabs).action_next_tab()
@@ -125,7 +131,7 @@ class ResultsPage(Page):
         self._work("Writing the reports…", write)
 
     def action_export(self) -> None:
-        row, fusing = self._row, self._results.kind == "fusion"
+        row, display = self._row, self._results.display
 
         def save(path: Path) -> None:
             def work() -> str:
@@ -142,12 +148,12 @@ class ResultsPage(Page):
                 save(Path(name))
 
         stem = re.sub(r"\W+", "-", row.method).strip("-") or "fused"
-        choice = (
-            " A name ending in .json gives the model; any other, such as fused.run, gives the fused run."
-            if fusing
-            else ""
-        )
-        self.app.push_screen(Ask(f"Save {row.label} as?{choice}", f"{stem}.json" if fusing else f"{stem}.jsonl"), named)
+        if display.export_suffix:
+            self.app.push_screen(
+                Ask(f"Save {row.label} as? {display.export_hint}".strip(), stem + display.export_suffix), named
+            )
+        else:
+            self.say("This kind of study has no model to save.", error=True)
 
     @property
     def _row(self) -> Row:
@@ -175,7 +181,7 @@ class ResultsPage(Page):
 
     def _sort(self, column: int, reverse: bool) -> None:
         selected, self._sorting = self._order[self.query_one(DataTable).cursor_row], (column, reverse)
-        self._order.sort(key=lambda row: sort_key(self._results, self._table, row, column), reverse=reverse)
+        self._order.sort(key=lambda row: self._table.sort_key(row, column), reverse=reverse)
         self._fill(selected)
 
     def _fill(self, selected: int) -> None:
@@ -185,15 +191,15 @@ class ResultsPage(Page):
             # Two lines keep the columns narrow enough for 80 cells.
             top, _, bottom = title.rpartition(" ")
             table.add_column(
-                cell(f"{top}\n{bottom}{arrow}", figure=x >= text.labels),
-                width=max(len(top), len(bottom + arrow), *(min(32, len(row[x])) for row in text.rows)),
+                cell(f"{top}\n{bottom}{arrow}", number=bool(text.columns[x].format)),
+                width=max(len(top), len(bottom + arrow), *(min(32, len(str(row[x].text))) for row in text.cells)),
             )
         table.header_height = 2
         for y in self._order:
             table.add_row(
                 *(
-                    cell(value, "bold" * ((y, x) in text.best), figure=x >= text.labels)
-                    for x, value in enumerate(text.rows[y])
+                    cell(str(each.text), "bold" * each.best, number=bool(text.columns[x].format))
+                    for x, each in enumerate(text.cells[y])
                 )
             )
         table.move_cursor(row=self._order.index(selected))
@@ -202,9 +208,9 @@ class ResultsPage(Page):
         results, row, table = self._results, self._row, self.query_one(DataTable)
         table.move_cursor(row=table.cursor_row)  # brings it back into view after a resize
         texts = {
-            "weights": lambda width: details.weights(row, width),
-            "topics": lambda width: details.topics(results, row, width),
-            "checks": lambda width: details.checks(results),
+            "weights": lambda width: _panel_of_weights(row, width),
+            "topics": lambda width: _panel_of_topics(results, row, width),
+            "checks": lambda width: _panel_of_checks(results),
         }
         for name in texts.keys() & self._panels.keys():
             panel = self.query_one(f"#{name}")
@@ -214,3 +220,66 @@ class ResultsPage(Page):
             panel.query_one(Static).update(texts[name](max(30, panel.size.width - 2)))
         if chart := charts.convergence(results, results.rows_beside(row)):
             self.query_one("#convergence", ChartView).show(chart, self._methods)
+
+
+def _panel_of_weights(row: Row, width: int) -> Content:
+    if not row.weights:
+        return plain("This method has no weights.", "dim")
+    return lines(*_bars(sorted(row.weights.items(), key=lambda pair: -pair[1]), width, ""))
+
+
+def _panel_of_topics(results: Results, row: Row, width: int) -> Content:
+    gains = charts.gains(results, row)
+    if not gains:
+        reason = (
+            "This is the baseline. Choose another method to see"
+            if row.method == results.baseline
+            else "There are no held-out figures for"
+        )
+        return plain(f"{reason} its wins and losses.", "dim")
+    wins, losses = [pair for pair in gains if pair[1] > 1e-12], [pair for pair in reversed(gains) if pair[1] < -1e-12]
+    tied = len(gains) - len(wins) - len(losses)
+    record = [counted(len(wins), "win"), counted(tied, "tie"), counted(len(losses), "loss", "losses")]
+    heading = f"{', '.join(record)} against {results.baseline}"
+    half, largest = width // 2 - 1, max(abs(gain) for _, gain in gains)
+    left, right = (_bars(side[:_TOPICS_AT_EACH_END], half, "+", largest) for side in (wins, losses))
+    pairs = itertools.zip_longest(left, right, fillvalue=plain(""))
+    return lines(
+        heading, *(Content.assemble(won.extend_right(half + 2 - won.cell_length), lost) for won, lost in pairs)
+    )
+
+
+def _panel_of_checks(results: Results) -> Content:
+    parts: list[Content | str] = []
+    for each in results.expectations:
+        verdict = plain("✓ met ", "bold $text-success") if each.met else plain("✗ missed ", "bold $text-error")
+        parts.append(Content.assemble(verdict, plain(f"{each.claim}: {each.detail}")))
+    errors = dict.fromkeys(f"✗ {trial['method']}: {trial['error']}" for trial in results.failures)
+    parts += [plain(text, "$text-error") for text in errors] + [
+        plain(f"! {note}", "$text-warning") for note in results.data.notes
+    ]
+    parts += [plain(line, "dim") for line in captions(results)]
+    for table in filter(None, [rank_table(results), reference_table(results)]):
+        parts += ["", *_aligned(table), plain(" ".join(table.legend), "dim")]
+    return lines(*parts)
+
+
+def _bars(pairs: list[tuple[str, float]], width: int, sign: str, largest: float = 0) -> list[Content]:
+    largest = largest or max((abs(value) for _, value in pairs), default=0) or 1
+    names = min(width // 2, max((len(name) for name, _ in pairs), default=0))
+    return [
+        Content.assemble(
+            plain(name).truncate(names, ellipsis=True, pad=True),
+            plain(f" {value:{sign}7.4f} "),
+            plain(
+                bar(abs(value) / largest, max(1, width - names - 10)), "$text-primary" if value >= 0 else "$text-error"
+            ),
+        )
+        for name, value in pairs
+    ]
+
+
+def _aligned(table: Table) -> list[str]:
+    rows = [table.header, *([str(cell.text) for cell in row] for row in table.cells)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)) for row in rows]

@@ -1,1 +1,15 @@
 """The optimizers that ship with metafuse. They are ordinary plugins, and use only its public API."""
+
+import metafuse as mf
+
+
+@mf.hookimpl
+def metafuse_default_optimizers() -> dict[str, str]:
+    return {
+        "weights": "cmaes",
+        "auto": "aespso(population=32)",
+        "policy": "de(population=8)",
+        "control": "random",
+        "starter": "pso-de",
+        "new-method": "de",
+    }

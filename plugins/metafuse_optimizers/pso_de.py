@@ -34,14 +34,14 @@ class AlternatingSwarm(DifferentialEvolution, ParticleSwarm):
         x = space.sample(self.population, rng)
         swarm = Swarm.at_rest(x, (yield x))
         for i, along in enumerate(progress(space, self.population), 1):
-            if coin.random() < self.chance_of_de(i, total):
+            if coin.random() < self.probability_of_de(i, total):
                 trials = space.repair(self.trials(swarm.personal.points, rng))
                 accepted = swarm.personal.select(trials, (yield trials))
                 swarm.x = np.where(accepted[:, None], trials, swarm.x)
             else:
                 yield from self.fly(swarm, along, space, rng)
 
-    def chance_of_de(self, i: int, total: int) -> float:
+    def probability_of_de(self, i: int, total: int) -> float:
         z = {"centred": 10 * (i / total - 1 / 2), "literal": i, "scaled": i / total}[self.schedule]
         return 1 / (1 + math.exp(-z))
 

@@ -11,7 +11,8 @@ import polars as pl
 import pytest
 
 import metafuse as mf
-from metafuse.data import frames, sources
+from metafuse.io import sources
+from metafuse.io.formats import frames
 
 pytestmark = pytest.mark.usefixtures("files")
 FUSE = ["fuse", "runs", "--fusion", "rrf", "-o"]
@@ -66,7 +67,7 @@ def test_marks_are_plain_where_the_encoding_lacks_them():
 
 
 def test_threads_follow_the_limit_that_polars_finds():
-    code = "from metafuse.threads import thread_count; print(thread_count(None))"
+    code = "from metafuse.defaults import thread_count; print(thread_count(None))"
     assert (
         subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"POLARS_MAX_THREADS": "7"}).strip()
         == b"7"

@@ -121,7 +121,7 @@ def test_standard_input_may_be_compressed(metafuse):
 
 
 def test_a_failed_write_leaves_the_old_file():
-    from metafuse.data.atomic import atomic_output
+    from metafuse.io.output import atomic_output
 
     Path("out").write_text("old")
     with contextlib.suppress(KeyboardInterrupt), atomic_output("out") as file:

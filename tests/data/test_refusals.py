@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import metafuse as mf
-from metafuse.data import sources
+from metafuse.io import sources
 
 GOOD = b"1 Q0 a 1 3 t\n1 Q0 b 2 2 t\n"
 BAD_LINES = {

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import metafuse as mf
-from metafuse.fairness.exposure import Cascade
+from metafuse.fairness.cascade import Cascade
 
 pytestmark = pytest.mark.filterwarnings("ignore::metafuse.InputWarning")
 
@@ -45,8 +45,8 @@ def test_the_official_evaluators_values(name):
 
 def test_an_unanswered_query_never_earns_a_perfect_score():
     missing = evaluate("query-missing-from-run", "-G -C").queries["2"]
-    assert missing.figures["difference"] == pytest.approx(sum(np.square(list(missing.target.values()))))
-    assert missing.figures["difference"] > 0.5
+    assert missing.scores["difference"] == pytest.approx(sum(np.square(list(missing.target.values()))))
+    assert missing.scores["difference"] > 0.5
 
 
 def test_the_other_faults_are_not_repeated():

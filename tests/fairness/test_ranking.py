@@ -6,9 +6,9 @@ import pytest
 from scipy.optimize import minimize
 
 import metafuse as mf
+from metafuse.components.registry import registry_with
 from metafuse.fairness.simulator import FILES, FairSimulation
 from metafuse.logistic import fit_logistic
-from metafuse.registry import registry_with
 from scenarios import stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::metafuse.InputWarning")

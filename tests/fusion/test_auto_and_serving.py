@@ -7,7 +7,7 @@ import pytest
 
 import metafuse as mf
 import oracles
-from metafuse.registry import registry_with
+from metafuse.components.registry import registry_with
 
 pytestmark = pytest.mark.filterwarnings("ignore::metafuse.InputWarning")
 

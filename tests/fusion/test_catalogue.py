@@ -8,7 +8,7 @@ import pytest
 
 import metafuse as mf
 import oracles
-from metafuse.registry import registry_with
+from metafuse.components.registry import registry_with
 
 pytestmark = pytest.mark.filterwarnings("ignore::metafuse.InputWarning")
 
@@ -91,8 +91,8 @@ def test_in_condorcet_no_document_loses_to_the_next(seed):
 def test_our_walk_of_the_trees_gives_lightgbms_scores(monkeypatch):
     import lightgbm
 
-    from metafuse.fusion.shipped.examples import Examples
-    from metafuse.fusion.shipped.trees import LambdaMart, walk
+    from metafuse.fusion.methods.regression import Examples
+    from metafuse.fusion.methods.trees import LambdaMart, walk
 
     rng, boosters, train = np.random.default_rng(0), [], lightgbm.train
     monkeypatch.setattr(lightgbm, "train", lambda *arguments: boosters.append(train(*arguments)) or boosters[0])

@@ -3,12 +3,11 @@ import pytest
 
 import metafuse as mf
 import oracles
-from metafuse.fusion.fitting import fit
+from metafuse.components.registry import registry_with
+from metafuse.fusion.cross_validation import judged_pool
 from metafuse.fusion.kernel import layout
 from metafuse.fusion.method import Method
-from metafuse.fusion.training import Training
-from metafuse.fusion.workflow import judged_pool
-from metafuse.registry import registry_with
+from metafuse.fusion.training_topics import Training
 
 pytestmark = pytest.mark.filterwarnings("ignore::metafuse.InputWarning")
 
@@ -43,8 +42,8 @@ def test_the_kernel_equals_a_plain_sort(seed, kernel):
 def test_any_measure_is_optimised_as_it_is_reported(name):
     name, rng = "SetP" if name == "P" else name, np.random.default_rng(1)
     qrels, runs = oracles.awkward_inputs(rng, topics=8)
-    method = Method.of(registry_with(), "combsum", depth=25)
-    model = fit(Training(judged_pool(qrels, runs, method), method))
+    method = Method.of(registry_with(), fusion="combsum", depth=25)
+    model = method.fit(judged_pool(qrels, runs, method))
     weights = exact_weights(rng, 10, 3)
     for row, value in zip(weights, mf.Objective(qrels, runs, measure=name, depth=25)(weights), strict=True):
         model.state["weights"] = dict(zip(model.runs, row, strict=True))
@@ -63,10 +62,10 @@ def test_values_depend_on_neither_threads_nor_batch_nor_scale(kernel):
 
 def test_crowded_topics_are_sorted_beside_counted_ones():
     qrels, runs = mf.simulate(topics=8, runs=3, relevant=400, skew=1)
-    method = Method.of(registry_with(), "combsum")
-    training = Training(judged_pool(qrels, runs, method), method)
-    assert {type(topic.layout) for topic in training.prepared()} == {layout.Tiered, layout.Crowded}
-    model, weights = fit(training), np.random.default_rng(0).normal(size=(5, 3))
+    method = Method.of(registry_with(), fusion="combsum")
+    training = Training(judged_pool(qrels, runs, method), method.normalizer, method.weight_search())
+    assert {type(topic.layout) for topic in training.prepared(method.fusion)} == {layout.Tiered, layout.Crowded}
+    model, weights = method.fit(training.pool), np.random.default_rng(0).normal(size=(5, 3))
     for row, value in zip(weights, mf.Objective(qrels, runs)(weights), strict=True):
         model.state["weights"] = dict(zip(model.runs, row, strict=True))
         assert value == pytest.approx(mf.evaluate(qrels, model.fuse(runs), "AP")["AP"], abs=1e-5)

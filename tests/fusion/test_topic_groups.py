@@ -13,7 +13,7 @@ from scipy import stats
 
 import metafuse as mf
 from metafuse.data import pool
-from metafuse.data.topic_groups import group_topics
+from metafuse.data.splits import group_topics
 from scenarios import stored, write_scenario
 
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import metafuse as mf
 import oracles
-from metafuse.fusion import ordering
+from metafuse.components.registry import registry_with
+from metafuse.fusion.cross_validation import judged_pool, validate_and_fit
 from metafuse.fusion.method import Method
-from metafuse.fusion.workflow import judged_pool, validate_and_fit
-from metafuse.registry import registry_with
+from metafuse.fusion.model import rank_by_score
 
 FUSIONS = list(registry_with().components["fusion"])
 
@@ -35,7 +35,7 @@ def test_held_out_judgments_change_nothing_that_is_learned(fusion):
     for topic in sorted(changed)[::2]:
         changed[topic] = {document: int(label == 0) for document, label in changed[topic].items()}
     tune = bool(registry_with().create("fusion", fusion).grid)
-    method = Method.of(registry_with(), fusion, evaluations=90, tune=tune, max_runs=3)
+    method = Method.of(registry_with(), fusion=fusion, evaluations=90, tune=tune, max_runs=3)
     before, after = (
         validate_and_fit(judged_pool(each, runs, method), method, {"AP": method.measure}, 2, 0, 1)
         .fold_models[0]
@@ -93,7 +93,7 @@ def test_an_infinite_score_needs_a_rank_normalizer():
 @given(st.lists(st.tuples(st.sampled_from([0, 1, -1, 1e-60, 1e300]), st.integers(-3, 3)), min_size=1, max_size=30))
 def test_32_and_64_bit_readers_see_one_order(parts):
     scores = np.array([base * (1 + 1e-10 * step) for base, step in parts])
-    order, written = ordering.rank(scores, 20)
+    order, written = rank_by_score(scores, 20)
     assert order.tolist() == sorted(range(len(scores)), key=lambda row: (-scores[row], row))[:20]
     for seen in (written, written.astype(np.float32)):
         assert (np.sign(np.diff(seen)) == np.sign(np.diff(scores[order]))).all()

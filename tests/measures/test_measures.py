@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 
 import metafuse as mf
-from metafuse.measures.significance import differences, holm
+from metafuse.components.registry import registry_with
+from metafuse.measures.comparison import compare_with_baseline, holm
 from metafuse.measures.spelling import parse_measures
-from metafuse.registry import registry_with
 from oracles import awkward_inputs, ranked
 
 pytestmark = pytest.mark.filterwarnings("ignore::metafuse.InputWarning")
@@ -84,7 +84,7 @@ def test_a_wrong_measure_gets_a_hint(typed, hint):
 @pytest.mark.parametrize("topics", [9, 60])
 def test_significance_agrees_with_scipy(topics):
     ours, theirs = np.random.default_rng(topics).random((2, topics)) + np.array([[0.08], [0]])
-    found, t_test = differences({"x": ours}, theirs)["x"], stats.ttest_rel(ours, theirs)
+    found, t_test = compare_with_baseline(mf.Measure(), {"x": ours}, theirs)["x"], stats.ttest_rel(ours, theirs)
     shuffled = stats.permutation_test(
         [ours - theirs], np.mean, permutation_type="samples", n_resamples=20_000, random_state=0
     )

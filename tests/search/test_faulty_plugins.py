@@ -9,7 +9,7 @@ import pytest
 
 import metafuse as mf
 from metafuse.fairness.simulator import FILES, FairSimulation
-from metafuse.fusion.shipped.sums import Linear
+from metafuse.fusion.methods.sums import Linear
 from scenarios import stored, write_scenario
 
 pytestmark = pytest.mark.usefixtures("files")
@@ -122,7 +122,7 @@ def test_every_optimizer_scores_the_starting_points(optimizer):
 
 
 def test_without_lightgbm_auto_blends_its_other_models(small, metafuse, monkeypatch):
-    from metafuse.fusion.shipped.trees import why_no_trees
+    from metafuse.fusion.methods.trees import why_no_trees
 
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     why_no_trees.cache_clear()

@@ -32,7 +32,7 @@ def test_each_finds_a_known_optimum_and_spends_exactly_its_budget(name):
 def test_pso_de_is_its_parents_at_the_extremes(chance, parent):
     @attrs.frozen(kw_only=True)
     class Fixed(AlternatingSwarm):
-        def chance_of_de(self, i, total):
+        def probability_of_de(self, i, total):
             return chance
 
     assert np.array_equal(trace(Fixed()), trace(parent))
@@ -40,8 +40,8 @@ def test_pso_de_is_its_parents_at_the_extremes(chance, parent):
 
 def test_the_schedules_are_as_printed_and_as_described():
     literal, centred = AlternatingSwarm(schedule="literal"), AlternatingSwarm()
-    assert [literal.chance_of_de(i, 100) for i in (1, 2, 3)] == pytest.approx([0.731, 0.881, 0.953], abs=1e-3)
-    assert [centred.chance_of_de(i, 100) for i in (1, 50, 100)] == pytest.approx([0.007, 0.5, 0.993], abs=1e-3)
+    assert [literal.probability_of_de(i, 100) for i in (1, 2, 3)] == pytest.approx([0.731, 0.881, 0.953], abs=1e-3)
+    assert [centred.probability_of_de(i, 100) for i in (1, 50, 100)] == pytest.approx([0.007, 0.5, 0.993], abs=1e-3)
 
 
 def test_de_draws_every_triple_of_other_members():

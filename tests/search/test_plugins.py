@@ -107,7 +107,7 @@ def test_a_fusion_cannot_see_the_labels_of_the_topic_that_it_scores(small):
     @attrs.frozen(kw_only=True)
     class Cheat(mf.Fusion):
         def score(self, state, topic):
-            return topic.values.sum(axis=1) + (10 * (topic.lists.labels > 0) if len(topic.lists.labels) else 0)
+            return topic.values.sum(axis=1) + (10 * (topic.pooled.labels > 0) if len(topic.pooled.labels) else 0)
 
     assert (
         mf.train(*small, fusion=Cheat, folds=2).about["held_out"]

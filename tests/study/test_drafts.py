@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from metafuse.study.draft import Draft
+from metafuse.study.scenario.editing import Draft
 
 TEXT = """\
 seed = 1  # agreed

@@ -18,13 +18,15 @@ from xml.etree import ElementTree
 
 import pytest
 
+from metafuse.components.registry import Registry
 from metafuse.errors import InputError
-from metafuse.registry import Registry
-from metafuse.study import events
-from metafuse.study.locations import locate_one
-from metafuse.study.reports import REPORT_FILES, html, write_reports
-from metafuse.study.runner import Runner
-from metafuse.study.scenario import Location
+from metafuse.headless import write_reports
+from metafuse.reports import html
+from metafuse.study.run import events
+from metafuse.study.run.runner import Runner
+from metafuse.study.run.store import REPORT_FILES
+from metafuse.study.scenario.keys import Location
+from metafuse.study.scenario.locations import locate_one
 from metafuse.study.study import Study
 from scenarios import stored, write_scenario
 

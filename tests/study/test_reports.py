@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from metafuse.study.reports import REPORT_FILES
+from metafuse.study.run.store import REPORT_FILES
 from scenarios import stored, write_scenario
 
 NAME = r"=1+1 <script>a|b</script> *x* [y](z) $\frac{ & 100% _#"

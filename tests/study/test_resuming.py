@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from metafuse.study import fingerprints
+from metafuse.study.run import fingerprints
 from scenarios import figures, stored, write_scenario
 
 pytestmark = pytest.mark.usefixtures("files")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from metafuse.study import charts
+from metafuse.reports import charts
 from metafuse.study.results import Results
 from scenarios import stored, write_scenario
 

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Floats, Ints, bounds_of
-from metafuse.data.lists import Lists
+from metafuse.data.pooled_topic import PooledTopic
 from metafuse.errors import InputError, counted
 from metafuse.fusion.kernel.lanes import empty_lanes
 from metafuse.fusion.kernel.layout import Layout, Tiered, concatenated, lay_out
@@ -36,10 +36,10 @@ class PreparedTopic:
     judgments: Floats
 
     @classmethod
-    def of(cls, lists: Lists, terms: Floats, measure: Measure, depth: int) -> "PreparedTopic":
-        tracked = base.located(measure, lists.labels)
-        layout = lay_out(terms, tracked, lists.labels, base.reach(measure, depth))
-        return cls(layout, len(lists), int(tracked.sum()), lists.judgments)
+    def of(cls, pooled: PooledTopic, terms: Floats, measure: Measure, depth: int) -> "PreparedTopic":
+        tracked = base.located(measure, pooled.labels)
+        layout = lay_out(terms, tracked, pooled.labels, base.reach(measure, depth))
+        return cls(layout, len(pooled), int(tracked.sum()), pooled.judgments)
 
 
 class Scorer:

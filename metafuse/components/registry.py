@@ -1,0 +1,195 @@
+"""The registry: every component by kind and name, and every plugin that could not be used."""
+
+import functools
+import inspect
+import json
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import attrs
+import pluggy
+
+from metafuse.components.parameters import Parameter, build, parameters, values_of
+from metafuse.components.plugins import SHIPPED, Hooks, LooseFile, Plugin, Purpose, installed_plugins
+from metafuse.components.specs import parse_spec
+from metafuse.errors import InputError, explained, quoted, unknown
+
+Kind: TypeAlias = Literal["optimizer", "normalizer", "fusion", "measure", "policy"]
+HOOKS: dict[Kind, str] = {
+    "optimizer": "metafuse_optimizers",
+    "normalizer": "metafuse_normalizers",
+    "fusion": "metafuse_fusions",
+    "measure": "metafuse_measures",
+    "policy": "metafuse_policies",
+}
+MAIN_METHOD: dict[Kind, str] = {
+    "optimizer": "search",
+    "normalizer": "normalize",
+    "fusion": "score",
+    "measure": "per_topic",
+    "policy": "rankings",
+}
+# The base classes live in packages above this one, so a subclass is known by something that it inherits.
+_INHERITED = {"normalizer": "absent_value", "fusion": "own_normalizer", "measure": "tracks", "policy": "horizon_free"}
+
+
+@attrs.frozen
+class Component:
+    kind: Kind
+    name: str
+    cls: type
+    plugin: Plugin
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.cls) or "").partition("\n\n")[0].replace("\n", " ")
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return parameters(self.cls)
+
+    def described(self) -> dict[str, Any]:
+        fields = {
+            each.name: {"default": each.shown_default, "accepts": each.accepted, "help": each.help}
+            for each in self.parameters
+        }
+        origin = {"origin": self.plugin.origin, "version": self.plugin.version}
+        return {"kind": self.kind, "name": self.name, **origin, "summary": self.summary, "parameters": fields}
+
+
+@attrs.frozen
+class PluginFault:
+    plugin: Plugin
+    reason: str
+
+    def __str__(self) -> str:
+        return f"plugin {self.plugin.name} ({self.plugin.origin}): {self.reason}"
+
+
+class Registry:
+    """The installed components, and those of any loose plugin `files`."""
+
+    def __init__(self, files: Iterable[str | Path | LooseFile] = ()) -> None:
+        loose = (each if isinstance(each, LooseFile) else LooseFile.read(each) for each in files)
+        self.files = tuple({file.source: file for file in loose}.values())
+        self.components: dict[Kind, dict[str, Component]] = {kind: {} for kind in HOOKS}
+        self._defaults: dict[str, str] = {}
+        self.faults: list[PluginFault] = []
+        for plugin in [*installed_plugins(), *(file.plugin() for file in self.files)]:
+            before = {kind: dict(group) for kind, group in self.components.items()}
+            try:
+                self._register(plugin)
+            except (Exception, SystemExit) as error:
+                self.components = before
+                self.faults.append(PluginFault(plugin, f"failed to load: {explained(error)}"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return registry_with, (self.files,)
+
+    def has(self, kind: Kind, name: str) -> bool:
+        return _folded(name) in map(_folded, self.components[kind])
+
+    def find(self, kind: Kind, name: str) -> Component:
+        return self._matching(kind, name, self.components[kind].values())[0]
+
+    def find_all(self, name: str) -> list[Component]:
+        """Components of different kinds may share a name."""
+        return self._matching(
+            "component", name, [each for group in self.components.values() for each in group.values()]
+        )
+
+    def create(self, kind: Kind, spec: Any) -> Any:
+        """A component from `"name"`, `"name(key=value)"`, `{"name": ..., key: value}` or an instance."""
+        if isinstance(spec, str):
+            name, values = parse_spec(spec)
+        elif isinstance(spec, Mapping) and isinstance(spec.get("name"), str):
+            name, values = spec["name"], {key: value for key, value in spec.items() if key != "name"}
+        elif hasattr(spec, MAIN_METHOD[kind]):
+            return spec() if isinstance(spec, type) else spec
+        else:
+            raise InputError(f"{quoted(spec)} names no {kind}; give a name, or a table with a `name`")
+        return build(self.find(kind, name).cls, values)
+
+    def default_optimizer(self, purpose: Purpose) -> str:
+        if purpose not in self._defaults:
+            raise InputError(f"no plugin gives a default optimizer for {purpose}; name one, or install metafuse again")
+        return self._defaults[purpose]
+
+    @property
+    def default_optimizers(self) -> list[Component]:
+        return [self.find("optimizer", parse_spec(spec)[0]) for spec in self._defaults.values()]
+
+    def name_of(self, instance: object) -> str:
+        for components in self.components.values():
+            for component in components.values():
+                if component.cls is type(instance):
+                    return component.name
+        # Under a shipped component's name, an unregistered class would be stored as that component.
+        cls, everything = type(instance), (each for group in self.components.values() for each in group.values())
+        taken = any(
+            each.plugin.origin == SHIPPED and _folded(each.name) == _folded(cls.__name__) for each in everything
+        )
+        return f"{cls.__module__}.{cls.__name__}" if taken else cls.__name__
+
+    def spec_of(self, instance: object) -> dict[str, Any]:
+        """The inverse of `create`. Defaults are spelled out, so that a stored spec outlives them."""
+        spec = {"name": self.name_of(instance), **values_of(instance)}
+        try:
+            json.dumps(spec, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"a parameter of {spec['name']!r} cannot be stored as JSON ({error})") from None
+        return spec
+
+    def _matching(self, noun: str, name: str, among: Collection[Component]) -> list[Component]:
+        if found := [each for each in among if _folded(each.name) == _folded(name)]:
+            return found
+        hints = "".join(f"\nNote: {problem}" for problem in self.faults)
+        raise InputError(unknown(noun, name, (each.name for each in among)) + hints)
+
+    def _register(self, plugin: Plugin) -> None:
+        # A manager to each plugin: a broken one disables only itself, and none can hide another.
+        manager = pluggy.PluginManager("metafuse")
+        manager.add_hookspecs(Hooks)
+        module = plugin.load()
+        manager.register(module)
+        marked = {caller.name for caller in manager.get_hookcallers(module) or ()}
+        unmarked = [hook for hook in HOOKS.values() if hasattr(module, hook) and hook not in marked]
+        reasons = [unknown("hook", hook, HOOKS.values()) for hook in sorted(marked - set(vars(Hooks)))]
+        reasons += [f"{hook} lacks the @metafuse.hookimpl decorator" for hook in unmarked]
+        if not marked and not unmarked:
+            reasons.append(f"implements none of the hooks {', '.join(HOOKS.values())}")
+        for kind, hook in HOOKS.items():
+            for offered in getattr(manager.hook, hook)():
+                if not isinstance(offered, Mapping):
+                    raise InputError(f"{hook} must return {{name: class}}, not {quoted(offered)}")
+                reasons += filter(None, (self._add(Component(kind, *pair, plugin)) for pair in offered.items()))
+        for defaults in manager.hook.metafuse_default_optimizers():
+            self._defaults = dict(defaults) | self._defaults
+        self.faults += [PluginFault(plugin, reason) for reason in reasons]
+
+    def _add(self, component: Component) -> str | None:
+        """Add the component, or say why not."""
+        kind, name, method = component.kind, component.name, MAIN_METHOD[component.kind]
+        if not isinstance(name, str) or not name.strip() or set(name) & set("()"):
+            return f"{quoted(name)} cannot name a component; use text without parentheses"
+        if self.has(kind, name):
+            return f"the {kind} name {name!r} is taken by {self.find(kind, name).plugin.origin}; choose another"
+        if not (isinstance(component.cls, type) and hasattr(component.cls, method)):
+            return f"the {kind} {name!r} must be a class with a `{method}` method"
+        if kind in _INHERITED and not hasattr(component.cls, _INHERITED[kind]):
+            return f"the {kind} {name!r} must be a subclass of metafuse.{kind.title()}"
+        if any(each.name == "name" for each in component.parameters):
+            return f"the {kind} {name!r} has a parameter called `name`, which is reserved"
+        self.components[kind][name] = component
+        return None
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+@functools.cache
+def registry_with(files: tuple[LooseFile, ...] = ()) -> Registry:
+    """One shared registry for each set of loose files, since scanning entry points takes some 30 ms."""
+    return Registry(files)

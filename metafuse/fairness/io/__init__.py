@@ -1,0 +1,1 @@
+"""The files of the TREC 2020 Fair Ranking Track."""

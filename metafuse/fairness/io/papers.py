@@ -1,0 +1,77 @@
+"""The track's tables: papers, their authors, and outside features."""
+
+import attrs
+import polars as pl
+
+from metafuse.errors import quoted
+from metafuse.io.columns import DOCUMENT_NAMES, LABEL_NAMES, TOPIC_NAMES, find_column
+from metafuse.io.formats.delimited import NamedColumns, read_columns
+from metafuse.io.options import OnBadLine
+from metafuse.io.records import Check
+from metafuse.io.sources import PathLike
+
+PAPER_NAMES = f"papersha paperid {DOCUMENT_NAMES} id sha"
+AUTHOR_NAMES = "corpusauthorid authorid author"
+
+
+@attrs.frozen(eq=False)
+class CheckedRows:
+    rows: pl.DataFrame
+    notes: tuple[str, ...]
+
+
+def read_papers(path: PathLike, on_bad_line: OnBadLine = "error") -> CheckedRows:
+    """`document`, `title`, `year` and `citations`. Any but the first may be empty."""
+    table = read_columns(path, {"document": PAPER_NAMES, "title": "papertitle title"}, on_bad_line)
+    optional = {"year": "paperyear year", "citations": "ncitations citations incitations citationcount"}
+    for name, known in optional.items():
+        written = table.find(known)
+        table.rows = (
+            table.with_numbers(written, name)
+            if written
+            else table.rows.with_columns(pl.lit(None, pl.Float64).alias(name))
+        )
+    return _once_each(table, ["document"], ["title", *optional])
+
+
+def read_authors(path: PathLike, on_bad_line: OnBadLine = "error") -> tuple[dict[str, list[str]], tuple[str, ...]]:
+    """Each document's authors. An empty id is no author, and a repeated one counts once."""
+    table = read_columns(path, {"document": PAPER_NAMES, "author": AUTHOR_NAMES}, on_bad_line)
+    return grouped(table.rows.select("document", whole_number_as_text("author")).drop_nulls()), table.faults.notes
+
+
+def read_features(path: PathLike, on_bad_line: OnBadLine = "error") -> CheckedRows:
+    """`query`, `document`, and every other column that holds numbers."""
+    table = read_columns(path, {"query": TOPIC_NAMES, "document": PAPER_NAMES}, on_bad_line)
+    names = [name for name in table.others if name and table.is_numeric(name)]
+    for name in [name for name in names if find_column([name], LABEL_NAMES) is not None]:
+        names.remove(name)
+        table.faults.remarks.append(f"the column {quoted(name)} would give the judgments away, and is not used")
+    if not names:
+        raise table.faults.refusal(table.header.line, "it has no column of numbers beside the ids")
+    for name in names:
+        table.rows = table.with_numbers(name, f"feature {name}")
+    return _once_each(table, ["query", "document"], [f"feature {name}" for name in names])
+
+
+def whole_number_as_text(column: str) -> pl.Expr:
+    """pandas writes a column of whole numbers that has gaps as 8752.0."""
+    return pl.col(column).str.replace(r"^(-?\d+)\.0+$", "$1")
+
+
+def grouped(pairs: pl.DataFrame) -> dict[str, list[str]]:
+    key, _ = pairs.columns
+    return dict(pairs.unique(maintain_order=True).group_by(key, maintain_order=True).agg(pl.all()).iter_rows())
+
+
+def _once_each(table: NamedColumns, keys: list[str], values: list[str]) -> CheckedRows:
+    rows = table.rows.unique([*keys, *values], keep="first", maintain_order=True)
+    checks = [
+        Check("missing id", pl.any_horizontal(pl.col(keys).is_null()), lambda _: "an id is missing"),
+        Check(
+            "repeated document",
+            ~pl.struct(keys).is_first_distinct(),
+            lambda row: f"the document {quoted(row['document'])} is repeated, with other values",
+        ),
+    ]
+    return CheckedRows(table.faults.screen(rows, checks).select(*keys, *values), table.faults.notes)

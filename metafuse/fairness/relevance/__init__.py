@@ -1,0 +1,1 @@
+"""Estimating the probability that each candidate is relevant."""

@@ -1,0 +1,155 @@
+"""Cross-validating a method against its baselines, and then fitting it on all the topics."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from metafuse import __version__
+from metafuse.data.doubts import check_labels, coverage_notes
+from metafuse.data.pool import Pool
+from metafuse.data.reading import QrelsSource, RunSources, read_inputs
+from metafuse.data.splits import TopicGroups, describe_groups, group_numbers
+from metafuse.defaults import DEFAULT_FOLDS, thread_count
+from metafuse.errors import InputError, check_whole, warn
+from metafuse.fusion.method import Method
+from metafuse.fusion.model import Model
+from metafuse.fusion.normalizing import check_scaling
+from metafuse.fusion.weight_search import Layouts, WeightSearch
+from metafuse.io.options import Reading
+from metafuse.measures import base
+from metafuse.measures.base import Measure
+from metafuse.measures.comparison import Difference, compare_with_baseline
+from metafuse.measures.evaluation import Evaluation, best_run, evaluate_run
+
+FUSED, BEST_RUN, COMBSUM = "Fused", "Best single run", "CombSUM"
+
+
+@attrs.frozen
+class Validation:
+    model: Model
+    held_out: Mapping[str, Evaluation]
+    """Cross-validated figures of the method and of its baselines; empty without folds."""
+    fold_models: list[Model]
+    groups: Mapping[str, str]
+    """The group of each topic that has variants."""
+
+    @property
+    def baselines(self) -> dict[str, Evaluation]:
+        return {row: each for row, each in self.held_out.items() if row != FUSED}
+
+    def gains(self) -> dict[str, Difference]:
+        """How the method differs from each baseline in the measure that it was trained for."""
+        fused, name = self.held_out[FUSED], self.model.about["measure"]
+        measure, groups = fused.measures[name], group_numbers(fused.topics, self.groups)
+        return {
+            row: compare_with_baseline(measure, {FUSED: fused.values[name]}, each.values[name], groups)[FUSED]
+            for row, each in self.baselines.items()
+        }
+
+
+def judged_pool(
+    qrels: QrelsSource,
+    runs: RunSources,
+    method: Method,
+    reading: Reading | None = None,
+    topic_groups: TopicGroups = None,
+    jobs: int | None = None,
+) -> Pool:
+    """Read and align the runs, and refuse any input that would mislead the method."""
+    judged, loaded = read_inputs(qrels, runs, reading or Reading(), jobs)
+    check_labels(judged, method.measure.rel)
+    warn(coverage_notes(judged, loaded))
+    pool = Pool.checked(loaded, judged, topic_groups)
+    check_scaling(pool, method.normalizer)
+    return pool
+
+
+def validate_and_fit(
+    pool: Pool,
+    method: Method,
+    measures: Mapping[str, Measure],
+    folds: int | None,
+    seed: int,
+    jobs: int | None,
+    progress: Callable[[float], None] = lambda done: None,
+) -> Validation:
+    """Cross-validate, then fit on all topics. `folds` of None means five, or as many as there are topics."""
+    check_whole("seed", seed, 0)
+    check_learnable(pool, method.measure, method.measure_name)
+    warn(filter(None, [method.fusion.limitation()]))
+    if folds is None:
+        folds = max(2, min(DEFAULT_FOLDS, pool.group_count)) if len(pool.topics) > 1 else 0
+    layouts: Layouts = {}
+
+    def search_for(step: int) -> WeightSearch:
+        def report(spent: int, _: float | None) -> None:
+            if spent:
+                progress((step + min(1, spent / method.evaluations)) / (folds + 1))
+
+        progress(step / (folds + 1))
+        return method.weight_search(thread_count(jobs), report, layouts)
+
+    combsum = Method.of(method.registry, fusion="combsum", normalizer=_baseline_normalizer(pool), depth=method.depth)
+    plain, fold_models, parts = combsum.fit(pool), [], []
+    for model, seen, unseen in fit_folds(method, pool, folds, seed, search_for):
+        fold_models.append(model)
+        parts.append(
+            {
+                FUSED: model.evaluate_pool(unseen, measures),
+                COMBSUM: plain.evaluate_pool(unseen, measures),
+                BEST_RUN: evaluate_run(best_run(seen, method.measure, method.depth), unseen, measures, method.depth),
+            }
+        )
+    held_out = {row: Evaluation.joined([part[row] for part in parts]) for row in (parts[0] if parts else ())}
+    search = search_for(folds)
+    model = method.fit(pool, seed, search)
+    settings = method.settings()
+    about: dict[str, Any] = {
+        "training": model.evaluate_pool(pool, measures).means,
+        "held_out": held_out[FUSED].means if held_out else None,
+        **({"weight_range": ranges} if (ranges := influence_range(fold_models)) else {}),
+        "topics": len(pool.topics),
+        "folds": int(folds),
+        **({"topic_groups": describe_groups(pool.groups)} if pool.groups else {}),
+        "measure": method.measure_name,
+        **{
+            key: value
+            for key, value in settings.items()
+            if key in ("optimizer", "signed", "tune", "max_runs") and value
+        },
+        "evaluations": sum(result.evaluations for result in search.results),
+        "budget": method.evaluations,
+        "seed": int(seed),
+        "metafuse": __version__,
+    }
+    return Validation(attrs.evolve(model, about=about), held_out, fold_models, pool.groups)
+
+
+def fit_folds(
+    method: Method, pool: Pool, folds: int, seed: int, search_for: Callable[[int], WeightSearch]
+) -> Iterator[tuple[Model, Pool, Pool]]:
+    """For each fold, its model, the topics that the model learned from, and the topics that it holds out."""
+    for fold, (seen, unseen) in enumerate(map(pool.split, pool.k_fold(folds) if folds else ())):
+        yield method.fit(seen, seed, search_for(fold)), seen, unseen
+
+
+def influence_range(models: Sequence[Model]) -> dict[str, list[float]]:
+    """Each run's lowest and highest weight among some models. One that a model leaves out has 0 there."""
+    found = [model.influence for model in models if model.influence]
+    runs = dict.fromkeys(run for each in found for run in each)
+    return {run: [round(end(each.get(run, 0) for each in found), 4) for end in (min, max)] for run in runs}
+
+
+def check_learnable(pool: Pool, measure: Measure, name: str) -> None:
+    if not any(base.located(measure, pooled.labels).any() for pooled in pool.topics):
+        raise InputError(
+            f"no run lists a document that counts for {name}, so there is nothing to learn from; "
+            "check the document ids and the relevance level"
+        )
+
+
+def _baseline_normalizer(pool: Pool) -> str:
+    """The CombSUM baseline uses min-max, unless an infinite or a far-out score rules that out."""
+    ends = (scores[end] for pooled in pool.topics for scores in pooled.scores if len(scores) for end in (0, -1))
+    return "reciprocal" if pool.fillers or any(abs(score) == float("inf") for score in ends) else "minmax"

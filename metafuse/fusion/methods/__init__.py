@@ -1,0 +1,1 @@
+"""The built-in normalizers and fusions. catalogue.py gives them their names."""

@@ -1,0 +1,239 @@
+"""`auto`: a blend of five models, in the shares that cross-validation inside the training topics supports."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Floats, Ints
+from metafuse.components.parameters import param
+from metafuse.errors import counted
+from metafuse.fusion.base import Fusion, weighted_sum
+from metafuse.fusion.methods.normalizers import MinMax, Reciprocal, ZScore
+from metafuse.fusion.methods.regression import Examples
+from metafuse.fusion.methods.sums import CombSum, non_negative
+from metafuse.fusion.methods.trees import LambdaMart, walk, why_no_trees
+from metafuse.fusion.normalizing import Candidates, Normalizer, State
+from metafuse.logistic import fit_logistic
+from metafuse.measures.base import to_additive_scale
+
+if TYPE_CHECKING:
+    from metafuse.fusion.kernel.scorer import PreparedTopic
+    from metafuse.fusion.training_topics import Training
+
+_FEWEST_TOPICS, _EVEN_TRUST_AT = 6, 10
+_BLENDS, _RESAMPLES = 251, 400
+_SMALLEST_SHARE = 0.03
+_TOP = 200
+EXPERTS = {
+    "combsum": "plain CombSUM",
+    "scores": "searched weights on z-scores",
+    "ranks": "searched weights on reciprocal ranks",
+    "logistic": "logistic regression",
+    "trees": "boosted trees",
+}
+_SEARCHED: dict[str, Normalizer] = {"scores": ZScore(), "ranks": Reciprocal(k=15)}
+# Four views of each run, scaled to reach about 1 at its top.
+_VIEWS: list[tuple[Normalizer, float]] = [
+    (MinMax(), 1),
+    (ZScore(), 1 / 5),
+    (Reciprocal(k=60), 61),
+    (Reciprocal(k=5), 6),
+]
+_SUBSAMPLES, _SUBSAMPLE_SHARE = 4, 0.6
+_PULL_TO_EQUAL, _PULL_TO_ZERO = 1.5, 0.01
+_TREES = LambdaMart(trees=100, top=300)
+_TREES_START = 0.5
+
+
+@attrs.frozen(kw_only=True)
+class Auto(Fusion):
+    """Blend five models, in shares chosen by cross-validation. With few topics it stays near CombSUM."""
+
+    folds: int = param(2, "Folds of the cross-validation inside the training topics", ge=2, le=20)
+    uses_optimizer: ClassVar[bool] = True
+    uses_budget: ClassVar[bool] = True
+
+    def own_normalizer(self) -> Normalizer:
+        return MinMax()
+
+    def limitation(self) -> str | None:
+        problem = why_no_trees()
+        return problem and f"auto blends its other models, without boosted trees, because {problem}"
+
+    def fit(self, training: "Training") -> State:
+        pool, level = training.pool, training.search.measure.rel
+        training = training.of_topics(pooled.id for pooled in pool.topics if (pooled.labels >= level).any())
+        topics = training.pool.group_count
+        if topics < _FEWEST_TOPICS or len(training.names) < 2:
+            shares, experts = {"combsum": 1.0}, dict[str, State]()
+        else:
+            shares, experts = self._blend(training, np.random.default_rng(training.seed))
+        influence = np.sum(
+            [share * reliance(experts, name, len(training.names)) for name, share in shares.items()], axis=0
+        )
+        needed = {*shares, *(["logistic"] if "trees" in shares else [])}
+        return {
+            "summary": {
+                "choice": _in_words(shares, topics)
+                if len(training.names) > 1
+                else "auto has one run, and so nothing to choose.",
+                "influence": dict(zip(training.names, influence.round(6).tolist(), strict=True)),
+            },
+            "shares": shares,
+            "experts": {name: state for name, state in experts.items() if name in needed},
+        }
+
+    def summary(self, state: State) -> dict[str, Any]:
+        return dict(state["summary"])
+
+    def score(self, state: State, topic: Candidates) -> Floats:
+        shares = state["shares"]
+        return weighted_sum(_standardised(opinions(state["experts"], topic, list(shares))), list(shares.values()))
+
+    def _blend(self, training: "Training", rng: np.random.Generator) -> tuple[dict[str, float], State]:
+        from metafuse.data.splits import group_numbers
+
+        search, splits = training.search, training.pool.k_fold(min(self.folds, training.pool.group_count))
+        names = [name for name in EXPERTS if name != "trees" or not why_no_trees()]
+        streams, done = rng.spawn(len(splits) + 1), []
+
+        def held_out(fold: int) -> list["PreparedTopic"]:
+            state = fit_experts(training.of_topics(splits[fold].train), streams[fold])
+            done.append(fold)
+            training.search.report(len(done) / len(streams))
+            unseen = training.of_topics(splits[fold].test).topics()
+            return [search.prepare(topic, _standardised(opinions(state, topic, names))) for topic in unseen]
+
+        with ThreadPoolExecutor(search.jobs) as threads:
+            final = threads.submit(fit_experts, training, streams[-1])
+            topics = [topic for part in threads.map(held_out, range(len(splits))) for topic in part]
+        groups = group_numbers([topic for split in splits for topic in split.test], training.pool.groups)
+        return _shares(names, topics, groups, training, rng), final.result()
+
+
+def _shares(
+    names: list[str], topics: list["PreparedTopic"], groups: Ints, training: "Training", rng: np.random.Generator
+) -> dict[str, float]:
+    """The experts' shares, from their opinions of topics that they did not learn from."""
+    search = training.search
+    blends = np.vstack([np.eye(len(names)), rng.dirichlet(np.full(len(names), 0.3), _BLENDS)])
+    scorer = search.scorer(topics, len(names))
+    values, sizes = to_additive_scale(search.measure, scorer.per_topic(blends)), np.bincount(groups)
+    # The one best blend is mostly luck. The mean of the best under many resamplings of the topics is not.
+    resamples = (rng.dirichlet(np.ones(len(sizes)), _RESAMPLES) / sizes)[:, groups]
+    winners = (values @ resamples.T).argmax(axis=0)
+    trust = len(sizes) ** 2 / (len(sizes) ** 2 + _EVEN_TRUST_AT**2)
+    shares = trust * blends[winners].mean(axis=0) + (1 - trust) * blends[0]
+    shares[shares < _SMALLEST_SHARE] = 0
+    return {name: round(float(share / shares.sum()), 4) for name, share in zip(names, shares, strict=True) if share}
+
+
+def _standardised(columns: Floats) -> Floats:
+    """Each column over the deviation of its top scores, where the ranking is decided."""
+    deviation = np.sort(columns, axis=0)[-_TOP:].std(axis=0)
+    return np.asarray(columns / np.where(deviation > 1e-12, deviation, 1))
+
+
+def _in_words(shares: dict[str, float], topics: int) -> str:
+    parts = [f"{share:.0%} {EXPERTS[name]}" for name, share in sorted(shares.items(), key=lambda pair: -pair[1])]
+    if topics < _FEWEST_TOPICS:
+        return (
+            f"auto chose plain CombSUM: {counted(topics, 'topic')} with a relevant document listed cannot support more."
+        )
+    few = " So few topics keep it near CombSUM." if topics <= 2 * _EVEN_TRUST_AT else ""
+    return f"auto chose, by cross-validation on {counted(topics, 'topic')}: {', '.join(parts)}.{few}"
+
+
+def fit_experts(training: "Training", rng: np.random.Generator) -> dict[str, State]:
+    streams = dict(zip(EXPERTS, rng.spawn(len(EXPERTS)), strict=True))
+    state: dict[str, State] = {name: _searched(training, each, streams[name]) for name, each in _SEARCHED.items()}
+    state["logistic"] = _regressed(training)
+    training.search.report()
+    if why_no_trees():
+        return state
+    examples = Examples.of(training, lambda topic, rows: _Views(topic).for_trees(state["logistic"])[rows], _TREES.top)
+    state["trees"] = _TREES.grow(examples, streams["trees"], start=_TREES_START * examples.features[:, -1])
+    return state
+
+
+def opinions(state: State, topic: Candidates, names: Sequence[str]) -> Floats:
+    """A column of scores for each of the named experts."""
+    views, columns = _Views(topic), []
+    for name in names:
+        if name == "combsum":
+            columns.append(views.blocks[0].sum(axis=1))
+        elif name in _SEARCHED:
+            columns.append(weighted_sum(topic.under(_SEARCHED[name]), state[name]))
+        elif name == "logistic":
+            columns.append(views.logit(state["logistic"]))
+        else:
+            features = views.for_trees(state["logistic"])
+            columns.append(walk(state[name], features) + _TREES_START * features[:, -1])
+    return np.column_stack(columns)
+
+
+def reliance(state: State, name: str, runs: int) -> Floats:
+    """How an expert's weight is spread over the runs. The trees are counted as the regression that they correct."""
+    if name == "combsum":
+        return np.full(runs, 1 / runs)
+    if name in _SEARCHED:
+        return np.array(state[name])
+    weights = np.array(state["logistic"])
+    own = weights[: len(_VIEWS) * runs].reshape(-1, runs).sum(axis=0) + 1e-9
+    return np.asarray(own / own.sum())
+
+
+class _Views:
+    """The features of a topic: each view of each run, and what the runs say together."""
+
+    def __init__(self, topic: Candidates) -> None:
+        self.blocks = [non_negative(topic.under(normalizer)) * scale for normalizer, scale in _VIEWS]
+        best = [block.max(axis=1) for block in self.blocks]
+        mean = [np.sqrt(block.mean(axis=1)) for block in self.blocks]
+        self.together = np.array([*best, *mean, topic.votes / len(topic.names)]).T
+
+    def table(self, rows: Ints) -> Floats:
+        return np.hstack([part[rows] for part in (*self.blocks, self.together)])
+
+    def logit(self, weights: Sequence[float]) -> Floats:
+        return weighted_sum(np.hstack([*self.blocks, self.together]), weights)
+
+    def for_trees(self, weights: Sequence[float]) -> Floats:
+        """The last feature is the regression's score, measured from the topic's twentieth best."""
+        logit = self.logit(weights)
+        return np.hstack([*self.blocks[1:3], self.together, (logit - np.sort(logit)[-20:][0])[:, None]])
+
+
+def _searched(training: "Training", normalizer: Normalizer, rng: np.random.Generator) -> list[float]:
+    """The mean of the best weights for several subsamples of the topics, which overfits less than one search."""
+    given, size = training.search, len(training.names)
+    search = attrs.evolve(
+        given,
+        optimizer=given.optimizer or given.registry.create("optimizer", given.registry.default_optimizer("auto")),
+        evaluations=max(1, given.evaluations // _SUBSAMPLES),
+        jobs=1,
+        progress=lambda *_: given.report(),
+    )
+    topics, found = attrs.evolve(training, normalizer=normalizer).prepared(CombSum()), []
+    for _ in range(_SUBSAMPLES):
+        chosen = [topics[index] for index in rng.permutation(len(topics))[: math.ceil(_SUBSAMPLE_SHARE * len(topics))]]
+        found.append(search.best_weights(chosen, size, rng, start=np.ones(size)))
+    return list(map(float, np.mean(found, axis=0)))
+
+
+def _regressed(training: "Training") -> list[float]:
+    """Non-negative logistic regression, with each view's weights pulled toward their own mean."""
+    examples, runs = Examples.of(training, lambda topic, rows: _Views(topic).table(rows), 500), len(training.names)
+    penalty = _PULL_TO_ZERO * np.eye(examples.features.shape[1])
+    own = slice(len(_VIEWS) * runs)
+    penalty[own, own] += _PULL_TO_EQUAL * np.kron(np.eye(len(_VIEWS)), np.eye(runs) - 1 / runs)
+    # Each topic counts alike, as it does in a mean over topics, however many relevant documents it has.
+    importance = 1 / np.bincount(examples.topic, examples.relevant)[examples.topic]
+    weights, _ = fit_logistic(
+        examples.features, examples.relevant, penalty, groups=examples.topic, importance=importance, non_negative=True
+    )
+    return [float(f"{weight:.6g}") for weight in weights]

@@ -1,0 +1,156 @@
+"""The shipped normalizers that learn nothing."""
+
+import math
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Floats
+from metafuse.components.parameters import param
+from metafuse.errors import InputError
+from metafuse.fusion.normalizing import Grid, Normalizer, Ranking
+
+
+@attrs.frozen(kw_only=True)
+class MinMax(Normalizer):
+    """Scale each list to run from 1 down to 0. A constant or one-document list gets 1."""
+
+    def normalize(self, ranking: Ranking) -> Floats:
+        return unit_range(ranking.scores)
+
+
+@attrs.frozen(kw_only=True)
+class ZScore(Normalizer):
+    """Standard deviations above the list's mean. An absent document ties with the last one."""
+
+    def normalize(self, ranking: Ranking) -> Floats:
+        scaled = unit_range(ranking.scores)
+        centred = scaled - float(scaled.sum()) / len(scaled)
+        return centred / (math.sqrt(np.square(centred).sum() / len(scaled)) or 1)
+
+    def absent_value(self, ranking: Ranking) -> float:
+        # A constant list is all zeros, and must still speak for its documents.
+        return 0.0 if ranking.scores[0] > ranking.scores[-1] else -1.0
+
+
+@attrs.frozen(kw_only=True)
+class Unchanged(Normalizer):
+    """The scores as they are."""
+
+    scales_to_list: ClassVar[bool] = False
+
+    def normalize(self, ranking: Ranking) -> Floats:
+        return ranking.scores
+
+
+@attrs.frozen(kw_only=True)
+class Max(Normalizer):
+    """Divide by the magnitude of the list's best score."""
+
+    def normalize(self, ranking: Ranking) -> Floats:
+        return np.asarray(np.maximum(ranking.scores / (abs(float(ranking.scores[0])) or 1), -1e300))
+
+
+@attrs.frozen(kw_only=True)
+class Sum(Normalizer):
+    """Shift each list to end at 0, and scale it to sum to 1."""
+
+    def normalize(self, ranking: Ranking) -> Floats:
+        scaled = unit_range(ranking.scores)
+        return scaled / float(scaled.sum())
+
+
+@attrs.frozen(kw_only=True)
+class FixedMinMax(Normalizer):
+    """Min-max with bounds known beforehand, such as 0 for BM25 or -1 for a cosine. Scores beyond them are clipped."""
+
+    low: float | dict[str, float] = param(0.0, "The lowest possible score, for all runs or by name")
+    high: float | dict[str, float] | None = param(None, "The highest, likewise; if unset, each list's best")
+
+    scales_to_list: ClassVar[bool] = False
+
+    def normalize(self, ranking: Ranking) -> Floats:
+        low, high = (each.get(ranking.run) if isinstance(each, dict) else each for each in (self.low, self.high))
+        if low is None or (high is not None and high <= low):
+            raise InputError("give it a `low`, and any `high` above that")
+        high = max(low, float(ranking.scores[0])) if high is None else high
+        return np.asarray((ranking.scores.clip(low, high) - low) / ((high - low) or 1))
+
+
+@attrs.frozen(kw_only=True)
+class RankNormalizer(Normalizer):
+    reads_scores: ClassVar[bool] = False
+
+
+@attrs.frozen(kw_only=True)
+class Reciprocal(RankNormalizer):
+    """1 / (k + rank)."""
+
+    k: float = param(60.0, "The larger, the less the top ranks stand out", ge=0)
+    grid: ClassVar[Grid] = {"k": [1, 3, 10, 20, 30, 60, 100, 200]}
+
+    def normalize(self, ranking: Ranking) -> Floats:
+        return 1 / (self.k + ranking.ranks)
+
+
+@attrs.frozen(kw_only=True)
+class Rank(RankNormalizer):
+    """1 - (rank - 1) / the list's length."""
+
+    def normalize(self, ranking: Ranking) -> Floats:
+        return 1 - (ranking.ranks - 1) / len(ranking.scores)
+
+
+@attrs.frozen(kw_only=True)
+class LogRank(RankNormalizer):
+    """1 - slope x ln(rank), but at least 0."""
+
+    slope: float = param(0.2, "How fast the value falls", gt=0)
+    grid: ClassVar[Grid] = {"slope": [0.1, 0.125, 0.15, 0.2, 0.3]}
+
+    def normalize(self, ranking: Ranking) -> Floats:
+        return np.maximum(1 - self.slope * np.log(ranking.ranks), 0)
+
+
+@attrs.frozen(kw_only=True)
+class BordaPoints(RankNormalizer):
+    """A point for every document of the union that is not ahead. Absent documents share what is left."""
+
+    def normalize(self, ranking: Ranking) -> Floats:
+        return (ranking.union + 1 - ranking.ranks) / self._scale(ranking)
+
+    def absent_value(self, ranking: Ranking) -> float:
+        return (ranking.union + 1 - len(ranking.scores)) / 2 / self._scale(ranking)
+
+    def _scale(self, ranking: Ranking) -> int:
+        return 1
+
+
+@attrs.frozen(kw_only=True)
+class Borda(BordaPoints):
+    """Borda points as a share of the union's size. Absent documents share what is left."""
+
+    def _scale(self, ranking: Ranking) -> int:
+        return ranking.union
+
+
+@attrs.frozen(kw_only=True)
+class InverseSquare(RankNormalizer):
+    def normalize(self, ranking: Ranking) -> Floats:
+        return 1 / np.square(ranking.ranks)
+
+
+@attrs.frozen(kw_only=True)
+class Geometric(RankNormalizer):
+    persistence: float
+
+    def normalize(self, ranking: Ranking) -> Floats:
+        return (1 - self.persistence) * np.power(self.persistence, ranking.ranks - 1)
+
+
+def unit_range(scores: Floats) -> Floats:
+    high, low = float(scores[0]), float(scores[-1])
+    if high - low == np.inf:
+        return unit_range(scores / 2)
+    return (scores - low) / (high - low) if high > low else np.ones(len(scores))

@@ -1,0 +1,94 @@
+"""Training topics as one table of documents, for the methods that learn from rows."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, ClassVar
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Flags, Floats, Ints, bounds_of
+from metafuse.components.parameters import param
+from metafuse.errors import InputError
+from metafuse.fusion.methods.normalizers import Reciprocal
+from metafuse.fusion.methods.sums import CombSum
+from metafuse.fusion.normalizing import Candidates, Grid
+from metafuse.logistic import fit_logistic
+
+if TYPE_CHECKING:
+    from metafuse.fusion.training_topics import Training
+
+TOP = 1000
+
+
+@attrs.frozen(eq=False)
+class Examples:
+    features: Floats
+    relevant: Flags
+    label: Floats
+    topic: Ints
+
+    @classmethod
+    def of(cls, training: "Training", features: Callable[[Candidates, Ints], Floats], top: int = TOP) -> "Examples":
+        """Each topic's `top` documents by reciprocal rank fusion. The rest decide little, and would cost the most."""
+
+        def answerable() -> Iterator[Candidates]:
+            return (topic for topic in training.topics() if training.relevant(topic).any())
+
+        sizes = [min(top, len(topic)) for topic in answerable()]
+        if not sizes:
+            raise InputError("no run lists a relevant document for any training topic")
+        table, label = np.empty((0, 0), np.float32), np.zeros(sum(sizes), np.float32)
+        for topic, (start, end) in zip(answerable(), itertools.pairwise(bounds_of(sizes)), strict=True):
+            relevant = training.relevant(topic)
+            rows = np.argsort(-topic.under(Reciprocal()).sum(axis=1), kind="stable")[:top]
+            if not relevant[rows].any():  # its relevant documents all lie deeper
+                rows[-1] = relevant.argmax()
+            part = features(topic, rows)
+            if not start:  # filled in place and by columns, as regression reads it: a copy takes hundreds of megabytes
+                table = np.empty((len(label), part.shape[1]), np.float32, order="F")
+            table[start:end] = part
+            label[start:end] = np.where(relevant[rows], np.maximum(topic.pooled.labels[rows], 1), 0)
+        return cls(table, label > 0, label, np.repeat(np.arange(len(sizes)), sizes))
+
+
+@attrs.frozen(kw_only=True)
+class LeastSquares(CombSum):
+    """Multiple linear regression of relevance on the values, the paper's MRFusion. Weights keep their signs."""
+
+    uses_optimizer: ClassVar[bool] = False
+
+    def weights_for(self, training: "Training") -> Floats:
+        size = len(training.names) + 1
+        products, sums, rows = np.zeros((size, size)), np.zeros(size), 0
+        for topic in training.topics():
+            table = np.vstack([topic.values.T, training.relevant(topic)])
+            products += table @ table.T
+            sums += table.sum(axis=1)
+            rows += len(topic)
+        # Centring stands in for the intercept. Near-duplicate runs make the system singular, hence lstsq.
+        covariance = products - np.outer(sums, sums) / max(rows, 1)
+        weights = np.linalg.lstsq(covariance[:-1, :-1], covariance[:-1, -1], rcond=1e-12)[0]
+        return weights if weights.any() else np.ones(size - 1)
+
+
+@attrs.frozen(kw_only=True)
+class Logistic(CombSum):
+    """Regularised logistic regression of relevance on the values, with an intercept for each topic."""
+
+    penalty: float = param(1.0, "Strength of the pull of the weights toward 0", ge=0)
+    signed: bool = param(False, "Allow negative weights")
+    uses_optimizer: ClassVar[bool] = False
+    grid: ClassVar[Grid] = {"penalty": [0.1, 1, 10, 100, 1000]}
+
+    def weights_for(self, training: "Training") -> Floats:
+        examples = Examples.of(training, lambda topic, rows: topic.values[rows])
+        scale = float(examples.features.std()) or 1.0
+        weights, _ = fit_logistic(
+            examples.features / scale,
+            examples.relevant,
+            self.penalty,
+            groups=examples.topic,
+            non_negative=not self.signed,
+        )
+        return weights / float(np.abs(weights).sum()) if weights.any() else np.ones(len(weights))

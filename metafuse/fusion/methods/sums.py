@@ -1,0 +1,208 @@
+"""Fusions that are a weighted sum. They share one `score` and one kernel, so any optimizer can weight them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Floats
+from metafuse.components.parameters import ParameterError, param
+from metafuse.errors import quoted, some, unknown
+from metafuse.fusion.base import LinearFusion
+from metafuse.fusion.methods.normalizers import BordaPoints, Geometric, InverseSquare, Reciprocal
+from metafuse.fusion.normalizing import Candidates, Grid, Normalizer, State
+
+if TYPE_CHECKING:
+    from metafuse.fusion.training_topics import Training
+
+
+@attrs.frozen(kw_only=True)
+class Linear(LinearFusion):
+    """A weighted sum of the normalized scores, with the weights found by an optimizer."""
+
+
+@attrs.frozen(kw_only=True)
+class CombSum(LinearFusion):
+    """The sum of the normalized scores (Fox and Shaw 1994)."""
+
+    def needs_optimizer(self) -> bool:
+        return False
+
+
+@attrs.frozen(kw_only=True)
+class CombMnz(CombSum):
+    """CombSUM times the number of runs that list the document."""
+
+    def terms(self, topic: Candidates) -> Floats:
+        return boosted(topic, topic.votes)
+
+
+@attrs.frozen(kw_only=True)
+class ReciprocalRankFusion(CombSum):
+    """The sum of 1 / (k + rank) (Cormack, Clarke and Buettcher 2009)."""
+
+    k: float = param(60.0, "The larger, the less the top ranks stand out", ge=0)
+    grid: ClassVar[Grid] = Reciprocal.grid
+
+    def own_normalizer(self) -> Normalizer:
+        return Reciprocal(k=self.k)
+
+
+@attrs.frozen(kw_only=True)
+class CombAnz(CombSum):
+    """CombSUM over the number of runs that list the document."""
+
+    def terms(self, topic: Candidates) -> Floats:
+        return boosted(topic, 1 / topic.votes)
+
+
+@attrs.frozen(kw_only=True)
+class CombGmnz(CombSum):
+    """CombSUM times a power of the number of runs that list the document (Lee 1997)."""
+
+    gamma: float = param(0.5, "The power: 0 is CombSUM and 1 is CombMNZ", ge=-10, le=10)
+    grid: ClassVar[Grid] = {"gamma": [-0.5, -0.25, 0, 0.25, 0.5, 0.75, 1]}
+
+    def terms(self, topic: Candidates) -> Floats:
+        return boosted(topic, topic.votes**self.gamma)
+
+
+@attrs.frozen(kw_only=True)
+class InverseSquareRank(CombMnz):
+    """The sum of 1 / rank^2, times the number of runs that list the document (Mourao et al. 2015)."""
+
+    def own_normalizer(self) -> Normalizer:
+        return InverseSquare()
+
+
+@attrs.frozen(kw_only=True)
+class LogIsr(InverseSquareRank):
+    """ISR with the logarithm of that number, so a document in one run only scores 0."""
+
+    def terms(self, topic: Candidates) -> Floats:
+        return boosted(topic, np.log(topic.votes))
+
+
+@attrs.frozen(kw_only=True)
+class LogNIsr(InverseSquareRank):
+    """ISR with the logarithm of that number plus sigma."""
+
+    sigma: float = param(0.01, "What keeps a document in one run only above 0", ge=0, le=1)
+    grid: ClassVar[Grid] = {"sigma": [0.01, 0.1, 0.3, 1]}
+
+    def terms(self, topic: Candidates) -> Floats:
+        return boosted(topic, np.log(topic.votes + self.sigma))
+
+
+@attrs.frozen(kw_only=True)
+class RankBiasedCentroid(CombSum):
+    """The sum of (1 - phi) phi^(rank - 1) (Bailey et al. 2017)."""
+
+    phi: float = param(0.95, "Persistence: the larger, the deeper the ranks that matter", gt=0, lt=1)
+    grid: ClassVar[Grid] = {"phi": [0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995]}
+
+    def own_normalizer(self) -> Normalizer:
+        return Geometric(persistence=self.phi)
+
+
+@attrs.frozen(kw_only=True)
+class BordaFuse(CombSum):
+    """The sum of Borda points (Aslam and Montague 2001)."""
+
+    def own_normalizer(self) -> Normalizer:
+        return BordaPoints()
+
+
+@attrs.frozen(kw_only=True)
+class PerformanceWeights(CombSum):
+    """A sum weighted by a power of each run's own training figure, such as its MAP."""
+
+    power: float = param(2.0, "The larger, the more the best runs count", ge=0, le=100)
+    uses_optimizer: ClassVar[bool] = False
+    grid: ClassVar[Grid] = {"power": [0, 1, 2, 3, 4, 6, 8]}
+
+    def weights_for(self, training: "Training") -> Floats:
+        scores = training.run_scores()
+        weights = (scores / scores.max()) ** self.power if scores.max() > 0 else np.ones(len(scores))
+        return weights / float(weights.sum())
+
+
+def boosted(topic: Candidates, factor: np.ndarray) -> Floats:
+    """The values times a factor for each document. A factor meant as a reward would sink a negative value."""
+    return np.asarray(non_negative(topic.values) * factor[:, None])
+
+
+def non_negative(values: Floats) -> Floats:
+    """Each column that has negative values, as of z-scores, raised to start at 0."""
+    return np.asarray(values - values.min(axis=0, initial=0))
+
+
+GivenWeights: TypeAlias = dict[str, float] | tuple[float, ...] | None
+
+
+@attrs.frozen(kw_only=True)
+class WeightedSum(CombSum):
+    """The sum of the normalized scores, with given weights."""
+
+    weights: GivenWeights = param(None, "By name, or a list in the order of the runs; if unset, they are learned")
+
+    def needs_optimizer(self) -> bool:
+        return self.weights is None
+
+    def fit(self, training: "Training") -> State:
+        if self.weights is not None and training.search.optimizer:
+            raise ParameterError("weights", "give either weights or an optimizer, not both")
+        return super().fit(training)
+
+    def weights_for(self, training: "Training") -> Floats:
+        return in_order(self.weights or (), training.names)
+
+
+@attrs.frozen(kw_only=True)
+class WeightedMnz(WeightedSum):
+    """CombSUM times the sum of the weights of the runs that list the document (Wu and Crestani 2002)."""
+
+    def terms(self, topic: Candidates) -> Floats:
+        return np.asarray(topic.listed * non_negative(topic.values).sum(axis=1, keepdims=True))
+
+
+@attrs.frozen(kw_only=True)
+class Mixed(WeightedSum):
+    """The weighted sum, times the root of the number of runs that list the document."""
+
+    def terms(self, topic: Candidates) -> Floats:
+        return boosted(topic, np.sqrt(topic.votes))
+
+
+@attrs.frozen(kw_only=True)
+class WeightedRrf(WeightedSum):
+    """The weighted sum of 1 / (k + rank), as LangChain's EnsembleRetriever computes it."""
+
+    k: float = param(60.0, "The larger, the less the top ranks stand out", ge=0)
+    grid = Reciprocal.grid
+
+    def own_normalizer(self) -> Normalizer:
+        return Reciprocal(k=self.k)
+
+
+@attrs.frozen(kw_only=True)
+class WeightedBorda(WeightedSum):
+    """The weighted sum of Borda points."""
+
+    def own_normalizer(self) -> Normalizer:
+        return BordaPoints()
+
+
+def in_order(weights: dict[str, float] | tuple[float, ...], names: Sequence[str]) -> Floats:
+    if isinstance(weights, dict):
+        if missing := [name for name in names if name not in weights]:
+            strange = [name for name in weights if name not in names]
+            problem = (
+                unknown("run", strange[0], names) if strange else f"there is none for {some(map(quoted, missing))}"
+            )
+            raise ParameterError("weights", problem)
+        weights = tuple(weights[name] for name in names)
+    if len(weights) != len(names) or not any(weights):
+        raise ParameterError("weights", f"give one for each of the {len(names)} runs, not all of them zero")
+    return np.array(weights)

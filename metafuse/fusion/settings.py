@@ -1,0 +1,24 @@
+"""The settings of a method. The options of `train` and the keys of a scenario's methods are made from these."""
+
+from typing import Any
+
+import attrs
+
+from metafuse.components.parameters import param
+from metafuse.defaults import DEFAULT_EVALUATIONS, DEFAULT_FUSION, DEFAULT_NORMALIZER
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    fusion: Any = param(
+        None, f"How the runs are combined; {DEFAULT_FUSION} unless a normalizer or an optimizer is named"
+    )
+    normalizer: Any = param(None, f"How scores are made comparable; {DEFAULT_NORMALIZER} if unset")
+    optimizer: Any = param(None, "The optimizer that searches for the weights")
+    evaluations: int | None = param(
+        None, f"How many weight vectors a search may try; {DEFAULT_EVALUATIONS:,} if unset", ge=1, le=10**9
+    )
+    iterations: int | None = param(None, "The budget as in the paper: population x (iterations + 1)", ge=0)
+    signed: bool = param(False, "Let the optimizer find negative weights too")
+    tune: bool = param(False, "Choose the method's own parameters, such as RRF's k, on the training topics")
+    max_runs: int | None = param(None, "Use only this many of the runs, chosen on the training topics", ge=1)

@@ -1,1 +1,0 @@
-"""The shipped normalizers and fusions. catalogue.py, one level up, gives their names."""

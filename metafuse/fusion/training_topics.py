@@ -1,0 +1,99 @@
+"""What a fusion's `fit` is given: the training topics, and nothing that is held out."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+import attrs
+import numpy as np
+
+from metafuse.arrays import Flags, Floats
+from metafuse.components.parameters import values_of
+from metafuse.data.pool import Pool
+from metafuse.errors import InputError, PluginError
+from metafuse.fusion.normalizing import Candidates, Example, Normalizer, State, learns
+from metafuse.fusion.weight_search import WeightSearch
+from metafuse.measures.evaluation import run_scores
+
+if TYPE_CHECKING:
+    from metafuse.fusion.kernel.scorer import PreparedTopic
+
+
+class HasTerms(Protocol):
+    def terms(self, topic: Candidates) -> Floats: ...
+
+
+@attrs.frozen(eq=False, slots=False)
+class Training:
+    """The training topics under one normalizer, with the means to search for weights on them."""
+
+    _pool: Pool
+    normalizer: Normalizer
+    search: WeightSearch
+    seed: int | Sequence[int] = 0
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The names of the runs, in the order of the columns of a topic's matrices."""
+        return self._pool.names
+
+    @property
+    def pool(self) -> Pool:
+        if not self._pool.judged:
+            raise InputError(
+                "this method learns from relevance judgments; make a model with `metafuse train`, and fuse with --model"
+            )
+        return self._pool
+
+    @functools.cached_property
+    def rng(self) -> np.random.Generator:
+        """The only source of randomness that a fusion should use."""
+        return np.random.default_rng(self.seed)
+
+    @functools.cached_property
+    def fitted(self) -> dict[str, State]:
+        """What the normalizer learned for each run."""
+        if not learns(self.normalizer):
+            return {}
+        level = self.search.measure.rel
+        totals = [int((topic.judgments >= level).sum()) for topic in self.pool.topics]
+
+        def examples(run: int) -> list[Example]:
+            pairs = zip(self.pool.topics, totals, strict=True)
+            return [Example(each.scores[run], each.labels[each.rows[run]] >= level, total) for each, total in pairs]
+
+        return {name: self.normalizer.fit(examples(run)) for run, name in enumerate(self.names)}
+
+    def topics(self) -> Iterator[Candidates]:
+        """Each training topic, as a fusion's `score` would be given it."""
+        return (Candidates(self.names, topic, self.normalizer, self.fitted) for topic in self.pool.topics)
+
+    def relevant(self, topic: Candidates) -> Flags:
+        """For each document of a training topic, whether it is relevant."""
+        return topic.pooled.labels >= self.search.measure.rel
+
+    def run_scores(self) -> Floats:
+        """The score of each run on its own."""
+        return run_scores(self.pool, self.search.measure, self.search.depth)
+
+    def of_topics(self, topics: Iterable[str]) -> "Training":
+        """The same training on fewer topics, as for an inner fold."""
+        return attrs.evolve(self, pool=self.pool.of_topics(topics))
+
+    def prepared(self, fusion: HasTerms) -> list["PreparedTopic"]:
+        """The fusion's terms for each topic, laid out for the kernel. Folds share the layouts where they can."""
+        # Two classes may have one name, so the key holds the classes themselves.
+        made_from = [(type(each), repr(values_of(each))) for each in (fusion, self.normalizer, self.search.measure)]
+        key = *made_from, self.names, self.search.depth
+        # With a fitted normalizer, a topic's terms depend on the other training topics too.
+        known = {} if self.fitted else self.search.layouts.setdefault(key, {})
+        for topic in (each for each in self.topics() if each.pooled.id not in known):
+            terms, shape = np.asarray(fusion.terms(topic), float), (len(topic), len(self.names))
+            if terms.shape != shape or not np.isfinite(terms).all():
+                found = "NaN or infinity" if terms.shape == shape else f"shape {terms.shape}, not {shape}"
+                raise PluginError(
+                    f"the fusion {self.search.registry.name_of(fusion)!r} must give a finite term for each document "
+                    f"and run, but its terms have {found}"
+                )
+            known[topic.pooled.id] = self.search.prepare(topic, terms)
+        return [known[topic] for topic in self.pool.topic_ids]

@@ -1,0 +1,1 @@
+"""Reading files into checked records, and writing files. It knows nothing of `Run` and `Qrels`."""

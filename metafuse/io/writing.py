@@ -1,0 +1,73 @@
+"""Writing runs and qrels as TREC text, JSON or Parquet."""
+
+import io
+import json
+import re
+from pathlib import Path
+from typing import IO, Literal, TypeAlias, get_args
+
+import polars as pl
+
+from metafuse.errors import InputError, quoted, unknown
+from metafuse.io.output import atomic_output
+from metafuse.io.sources import MAX_LINE, PathLike, plain_name
+
+Format: TypeAlias = Literal["trec", "json", "parquet"]
+_BY_SUFFIX: dict[str, Format] = {".json": "json", ".parquet": "parquet", ".parq": "parquet", ".pq": "parquet"}
+_BREAKS_A_FIELD = r"[ \t\n\r\x0b\x0c\x00]"
+# At the start of a line or a file these would read as a comment, a conflict marker or another format.
+_BREAKS_A_LINE = r"""^(?:#|\x{feff}|\{["}]|\{$|\[[\[{"\]]|\[$|(?:<{7}|={7}|>{7}|\|{7})$)"""
+
+
+def write_table(rows: pl.DataFrame, name: str, path: PathLike, format: Format | None) -> None:
+    """Write the columns `query_id`, `doc_id`, and `score` or `relevance`. A TREC run gets `name` as its tag."""
+    format = format or _BY_SUFFIX.get(Path(plain_name(path)).suffix.lower(), "trec")
+    if format not in get_args(Format):
+        raise InputError(unknown("format", format, get_args(Format)))
+    if format == "trec" and plain_name(path).lower().endswith(".csv"):
+        raise InputError(f"{path}: CSV is not written; name it .run for TREC text, .json or .parquet")
+    if format == "trec":
+        _check_ids(rows, path)
+    with atomic_output(path) as file:
+        if format == "json":
+            file.write(_as_json(rows).encode() + b"\n")
+        elif format == "parquet":
+            # By way of memory, because polars would bypass the compression and hide the cause of a failed write.
+            rows.write_parquet(content := io.BytesIO())
+            file.write(content.getbuffer())
+        else:
+            _write_trec(rows, name, file)
+
+
+def _as_json(rows: pl.DataFrame) -> str:
+    topics = rows.group_by("query_id", maintain_order=True).agg(pl.all()).iter_rows()
+    text = json.dumps({topic: dict(zip(documents, values, strict=True)) for topic, documents, values in topics})
+    if rows.to_series(2).is_finite().all():
+        return text
+    # JSON has no word for infinity, but 1e999 is a valid number that readers take for it. Ids are left alone.
+    return re.sub(r'("(?:[^"\\]|\\.)*")|Infinity', lambda match: match[1] or "1e999", text)
+
+
+def _check_ids(rows: pl.DataFrame, path: PathLike) -> None:
+    topics = rows["query_id"].rle().struct.field("value")
+    for kind, ids, pattern in [
+        ("topic", topics, f"{_BREAKS_A_FIELD}|{_BREAKS_A_LINE}"),
+        ("document", rows["doc_id"], _BREAKS_A_FIELD),
+    ]:
+        unsafe = ids.filter(ids.str.contains(pattern) | (ids.str.len_bytes() > MAX_LINE // 4))
+        if len(unsafe):
+            raise InputError(
+                f"{path}: the {kind} id {quoted(unsafe[0])} would not read back from a TREC line; "
+                "write a .json or .parquet file instead"
+            )
+
+
+def _write_trec(rows: pl.DataFrame, name: str, file: IO[bytes]) -> None:
+    if "score" in rows.columns:
+        rank = pl.int_range(1, pl.len() + 1).over("query_id")
+        tag = re.sub(r"[\s\0]+", "_", name) or "metafuse"
+        rows = rows.select("query_id", pl.lit("Q0"), "doc_id", rank.alias("rank"), "score", tag=pl.lit(tag))
+    else:
+        rows = rows.select("query_id", pl.lit("0"), "doc_id", "relevance")
+    for part in rows.iter_slices(250_000):
+        file.write(part.write_csv(separator=" ", include_header=False, quote_style="never").encode())

@@ -1,0 +1,117 @@
+"""What the figures of a study show, as plain series. The HTML report and the terminal UI each draw them."""
+
+from collections.abc import Callable, Sequence
+
+import attrs
+
+from metafuse.components.specs import as_typed
+from metafuse.study.results import Results, Row
+
+
+@attrs.frozen
+class Series:
+    name: str
+    x: Sequence[float]
+    y: Sequence[float]
+    intervals: Sequence[Sequence[float]] = ()
+
+
+@attrs.frozen
+class Chart:
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    categories: Sequence[str] = ()
+    """Names of the places 0, 1, ... on the x axis, where it is not numeric."""
+    logarithmic: bool = False
+
+
+def convergence(results: Results, rows: Sequence[Row]) -> Chart | None:
+    """`rows` are those of one point of the sweep."""
+    series = [Series(row.method, *zip(*row.curve, strict=True)) for row in rows if row.curve]
+    title = "Convergence" + place_of(rows)
+    y_label = results.display.curve.replace("{measure}", results.measures[0])
+    return Chart(title, "evaluations", y_label, series, logarithmic=results.display.logarithmic) if series else None
+
+
+def place_of(rows: Sequence[Row]) -> str:
+    """The swept values of the rows of one point, to go after a title."""
+    point = {key: value for row in rows for key, value in row.point.items()}
+    return f" ({', '.join(f'{key} = {as_typed(value)}' for key, value in point.items())})" if point else ""
+
+
+def sweeps(results: Results) -> list[Chart]:
+    name = results.measures[0]
+    y_label = f"held-out {name}" if results.holds_out else name
+    return _by_swept_key(results, name, y_label, lambda row: row.scores[name], lambda row: _interval(row, name))
+
+
+def times(results: Results) -> list[Chart]:
+    if not results.display.time_charts:
+        return []
+    fitting = _by_swept_key(results, "Training time", "seconds a trial", lambda row: row.training_seconds)
+    return fitting + _by_swept_key(results, "Fusion time", "seconds a trial", lambda row: row.fusion_seconds)
+
+
+def _by_swept_key(
+    results: Results,
+    subject: str,
+    y_label: str,
+    height: Callable[[Row], float],
+    interval: Callable[[Row], list[float]] | None = None,
+) -> list[Chart]:
+    """A chart for each swept key, with every other key at its last value. A method that it does not touch is level."""
+    charts, last = [], {key: value for row in results.rows for key, value in row.point.items()}
+    for key in results.swept:
+        others = {other: value for other, value in last.items() if other != key}
+        rows = [row for row in results.rows if row.scores and row.holds_at(others)]
+        values = list({as_typed(row.point[key]): row.point[key] for row in rows if key in row.point}.values())
+        numeric = all(type(value) in (int, float) for value in values)
+        values, categories = (sorted(values), []) if numeric else (values, list(map(as_typed, values)))
+        series = []
+        for method in dict.fromkeys(row.method for row in rows if values):
+            pairs = [
+                (value if numeric else place, row)
+                for place, value in enumerate(values)
+                for row in rows
+                if row.method == method and row.holds_at({key: value})
+            ]
+            own = [row for _, row in pairs]
+            intervals = list(map(interval, own)) if interval else []
+            series.append(Series(method, [x for x, _ in pairs], list(map(height, own)), intervals))
+        fixed = ", ".join(f"{other} = {as_typed(value)}" for other, value in others.items())
+        if series:
+            title = f"{subject} by {key}" + (f" ({fixed})" if fixed else "")
+            charts.append(Chart(title, key, y_label, series, categories, logarithmic=results.display.logarithmic))
+    return charts
+
+
+def trade_off(results: Results) -> Chart | None:
+    if not results.display.trade_off:
+        return None
+    title, x, x_label, y, y_label = results.display.trade_off
+    points: dict[str, list[tuple[float, float]]] = {}
+    for row in (each for each in results.rows if each.scores):
+        points.setdefault(row.method, []).append((row.scores[x], row.scores[y]))
+    series = [Series(method, *map(list, zip(*sorted(pairs), strict=True))) for method, pairs in points.items()]
+    return Chart(title, x_label, y_label, series) if series else None
+
+
+def gains(results: Results, row: Row) -> list[tuple[str, float]]:
+    """Each topic's gain over the baseline in the first measure, the largest first."""
+    name, baseline = results.measures[0], results.baseline_of(row)
+    if row is baseline or not row.per_topic or not baseline.per_topic:
+        return []
+    sign = -1 if name in results.lower_is_better else 1
+    pairs = zip(results.data.topics, row.per_topic[name], baseline.per_topic[name], strict=True)
+    return sorted(((topic, sign * (ours - theirs)) for topic, ours, theirs in pairs), key=lambda pair: -pair[1])
+
+
+def _interval(row: Row, name: str) -> list[float]:
+    """That of the gain over the baseline, around the row's figure. Topics differ far more than methods do."""
+    difference, value = row.against_baseline.get(name), row.scores[name]
+    if difference is None or difference.high is None or name not in row.intervals:
+        return [value, value]
+    margin = difference.high - difference.mean
+    return [value - margin, value + margin]

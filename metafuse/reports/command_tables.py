@@ -1,0 +1,189 @@
+"""What `eval`, `train`, `explain` and `fair eval` show."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from metafuse.components.specs import format_spec
+from metafuse.errors import counted, printable
+from metafuse.measures.comparison import ALPHA, Comparison, p_value
+from metafuse.measures.evaluation import Evaluation
+from metafuse.reports.table import Cell, Column, Note, Section, Table
+
+if TYPE_CHECKING:  # each command loads only what it needs
+    from metafuse.fairness.exposure import FairEvaluation
+    from metafuse.fusion.cross_validation import Validation
+    from metafuse.fusion.explanation import Explanation
+
+_BAR_WIDTH, _TOPICS_SHOWN = 24, 5
+_SCORE, _GAIN = "{:.4f}".format, "{:+.4f}".format
+_EXPOSURE_MEASURES = {
+    "difference": "squared distance from the target exposure; lower is fairer",
+    "delta": "the mean of its root",
+    "disparity": "sum of squared exposures; lower is more even",
+    "relevance": "exposure times target; higher is better",
+    "utility": "probability that a user is satisfied; higher is better",
+}
+
+
+def evaluation_sections(
+    evaluations: Mapping[str, Evaluation], comparison: Comparison, *, per_topic: bool
+) -> Iterator[Section]:
+    first = evaluations[comparison.baseline]
+    scores = [Column(name, _format_of(name)) for name in first.measures]
+    if per_topic:
+        rows = [
+            [run, topic, *values.values()]
+            for run, each in evaluations.items()
+            for topic, values in each.by_topic.items()
+        ]
+        yield Table([Column("Run"), Column("Topic"), *scores], rows)
+
+    def mean(run: str, name: str) -> Cell:
+        difference = comparison.differences.get(run, {}).get(name)
+        mark = difference.mark(first.measures[name]) if difference else ""
+        return Cell(comparison.means[run][name], {"+": "▲", "-": "▼", "": ""}[mark])
+
+    yield Note(f"Means over {counted(len(first.topics), 'topic')}", "bold")
+    yield Table([Column("Run"), *scores], [[run, *(mean(run, name) for name in first.measures)] for run in evaluations])
+    if not comparison.differences:
+        return
+    columns = [Column("Run"), Column("Gain", _GAIN), Column("95% interval", str), Column("W/T/L", str)]
+    columns += [Column("p (t)", p_value), Column("p (rand.)", p_value)]
+    for name in first.measures:
+        scale = " (differences of logarithms)" if name.startswith("GMAP") else ""
+        yield Note(f"{name} against the baseline, {comparison.baseline}{scale}", "bold")
+        found = {run: each[name] for run, each in comparison.differences.items()}
+        yield Table(
+            columns, [[run, d.mean, d.interval, d.record, d.p_t_test, d.p_randomisation] for run, d in found.items()]
+        )
+    yield Note(
+        f"▲ better, ▼ worse than the baseline, with p (t) below {ALPHA}. No mark: chance could explain the gain.\n"
+        "W/T/L: topics won, tied and lost. The interval is for the mean gain, and is not corrected.\n"
+        "p: how often chance alone would give a gain this large, by a paired t-test and by a randomisation test;\n"
+        f"both are two-sided and Holm-corrected for {counted(len(comparison.differences), 'comparison')} a measure.",
+        "dim",
+    )
+
+
+def evaluation_as_json(
+    evaluations: Mapping[str, Evaluation], comparison: Comparison, *, per_topic: bool
+) -> dict[str, Any]:
+    content: dict[str, Any] = {"topics": len(evaluations[comparison.baseline].topics), "runs": comparison.means}
+    if per_topic:
+        content["per_topic"] = {run: each.by_topic for run, each in evaluations.items()}
+    if comparison.differences:
+        content |= {key: attrs.asdict(comparison)[key] for key in ("baseline", "differences")}
+    return content
+
+
+def evaluation_as_trec(
+    tag: str, evaluation: Evaluation, names: Mapping[str, str], heading: list[str], *, per_topic: bool
+) -> str:
+    """`names` gives trec_eval's name for each measure to print, and `heading` may hold `runid` and `num_q`."""
+    lines = []
+    for topic, values in evaluation.by_topic.items() if per_topic else ():
+        lines += [
+            (theirs, topic, _format_of(ours)(values[ours])) for ours, theirs in names.items() if theirs != "gm_map"
+        ]
+    facts, means = {"runid": tag, "num_q": str(len(evaluation.topics))}, evaluation.means
+    lines += [(name, "all", facts[name]) for name in heading]
+    lines += [(theirs, "all", _format_of(ours)(means[ours])) for ours, theirs in names.items()]
+    return "\n".join(f"{name:<22}\t{printable(topic)}\t{printable(value)}" for name, topic, value in lines)
+
+
+def training_sections(validation: "Validation") -> Iterator[Section]:
+    model, about = validation.model, validation.model.about
+    topics = counted(about["topics"], "topic")
+    if validation.held_out:
+        yield Note(f"Held out: {about['folds']}-fold cross-validation over {topics}", "bold")
+        if "topic_groups" in about:
+            yield Note(
+                f"There are {about['topic_groups']}. Each group stays in one fold, and counts once in the tests."
+            )
+        rows = [[row, *each.means.values()] for row, each in validation.held_out.items()]
+        yield Table([Column("Method"), *(Column(name, _SCORE) for name in about["held_out"])], rows)
+        name = about["measure"]
+        for row, gain in validation.gains().items():
+            gap = about["held_out"][name] - validation.held_out[row].means[name]
+            mark = gain.mark(validation.held_out[row].measures[name])
+            verdict = {"+": "better than", "-": "worse than", "": "not significantly different from"}[mark]
+            yield Note(
+                f"{name} is {verdict} {row}: {gap:+.4f}, topics won/tied/lost {gain.record}, p {p_value(gain.p_t_test)}"
+            )
+    if choice := model.summary.get("choice"):
+        yield Note(choice)
+    if about.get("tune"):
+        tuned = [model.fusion] if model.fusion.own_normalizer() else [model.fusion, model.normalizer]
+        yield Note(f"Tuned to {' on '.join(format_spec(model.registry.spec_of(each)) for each in tuned)}.")
+    if model.influence:
+        largest, ordered = (
+            max(map(abs, model.influence.values())) or 1,
+            sorted(model.influence.items(), key=lambda pair: -pair[1]),
+        )
+        rows = [[run, "█" * round(_BAR_WIDTH * abs(weight) / largest), weight] for run, weight in ordered]
+        yield Table([Column("Run"), Column(""), Column("Weight" if model.weights else "Influence", _SCORE)], rows)
+    scores = ", ".join(f"{name} {value:.4f}" for name, value in about["training"].items())
+    yield Note(f"Training {scores}, on the same {topics} that it learned from.")
+
+
+def explanation_sections(found: "Explanation") -> Iterator[Section]:
+    yield Note(
+        f"{found.measure} is {found.fused:.4f} on these topics. That is optimistic if the model was trained on them.",
+        "bold",
+    )
+    yield from [Note(found.choice)] if found.choice else []
+    ordered = sorted(found.runs.items(), key=lambda pair: -pair[1].loss_if_dropped)
+    spread = Column("Across folds", lambda ends: " to ".join(f"{end:.3f}" for end in ends))
+    yield Table(
+        [
+            Column("Run"),
+            Column("Weight", "{:.3f}".format),
+            spread,
+            Column("Alone", _SCORE),
+            Column("Loss if dropped", _GAIN),
+        ],
+        [[run, part.weight, part.weight_range, part.alone, part.loss_if_dropped] for run, part in ordered],
+        ["A run's loss is how far the score falls when that run returns nothing and the others keep their weights."],
+    )
+    yield Table(
+        [
+            Column("Run"),
+            Column("Most like"),
+            Column("Overlap in the top 100", "{:.0%}".format),
+            Column("Relevant found by it alone", "{:,}".format),
+        ],
+        [
+            [run, *max(part.overlap.items(), key=lambda pair: pair[1]), part.only_relevant]
+            for run, part in ordered
+            if part.overlap
+        ],
+    )
+    gains = list(found.gains.items())
+    ends = [pair for pair in gains[:_TOPICS_SHOWN] if pair[1] > 0] + [
+        pair for pair in gains[-_TOPICS_SHOWN:] if pair[1] < 0
+    ]
+    yield Note(f"The topics that gain and lose most against the best single run, {found.best_run}", "bold")
+    yield Table([Column("Topic"), Column("Gain", _GAIN)], ends)
+
+
+def exposure_sections(result: "FairEvaluation", definition: str, *, per_query: bool) -> Iterator[Section]:
+    """`definition` says in words what the groups are."""
+    exact = "{:.6f}".format
+    if per_query:
+        rows = [[query, *each.values()] for query, each in result.by_query.items()]
+        yield Table([Column("Query"), *(Column(name, exact) for name in _EXPOSURE_MEASURES)], rows)
+    yield Note(f"Means over {counted(len(result.queries), 'query', 'queries')}, {definition}", "bold")
+    rows = [[name, _EXPOSURE_MEASURES[name], value] for name, value in result.means.items()]
+    yield Table([Column("Measure"), Column("Meaning"), Column("Value", exact)], rows)
+    if result.grouped:  # otherwise there is a group for each document, which would be pages of output
+        columns = [
+            Column("Group"),
+            *(Column(title, _SCORE) for title in ("Exposure", "Target", "Part of the difference")),
+        ]
+        yield Table(columns, [[name, *each.values()] for name, each in result.by_group.items()])
+
+
+def _format_of(measure: str) -> Callable[[float], str]:
+    return "{:.0f}".format if measure.startswith("Num") else _SCORE

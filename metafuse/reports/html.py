@@ -1,0 +1,85 @@
+"""The HTML report: one file, with no script and nothing to fetch."""
+
+from collections.abc import Iterator
+
+import jinja2
+
+from metafuse.errors import printable
+from metafuse.reports import charts, svg
+from metafuse.reports.study_tables import captions, study_tables
+from metafuse.study.results import Results, Row
+
+_MOST_CURVE_FIGURES, _MOST_WEIGHT_PANELS, _MOST_GAIN_PANELS = 8, 8, 12
+
+
+def page(results: Results) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        trim_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    methods = list(dict.fromkeys(row.method for row in results.rows))
+    with svg.styled():
+        overview, drawn = list(_overview(results, methods)), list(_figures(results, methods))
+    return templates.get_template("report.html.jinja").render(
+        results=results, captions=captions(results), tables=study_tables(results), overview=overview, figures=drawn
+    )
+
+
+def _overview(results: Results, methods: list[str]) -> Iterator[tuple[str, str, str]]:
+    """The figures that stand above the table, each as its title, SVG and caption."""
+    if chart := charts.trade_off(results):
+        yield (
+            chart.title,
+            svg.lines(chart, methods, markers=True),
+            "The best policies lie low and to the right.",
+        )
+    for chart in charts.sweeps(results):
+        caption = (
+            f"A bar is the 95% interval of the gain over {results.baseline}, paired on topics. "
+            "Where it clears that method's line, the difference is unlikely to be chance."
+        )
+        yield chart.title, svg.lines(chart, methods, markers=True), caption if results.holds_out else ""
+
+
+def _figures(results: Results, methods: list[str]) -> Iterator[tuple[str, str, str]]:
+    last = {key: value for row in results.rows for key, value in row.point.items()}
+    searched = {row.place: row for row in results.rows if row.curve}.values()
+    at_last = [row for row in results.rows if row.holds_at(last)]
+    for chart in charts.times(results):
+        yield (
+            chart.title,
+            svg.lines(chart, methods, markers=True),
+            "Means over the trials, which may have run side by side.",
+        )
+    for rows in (
+        map(results.rows_beside, [*searched][-_MOST_CURVE_FIGURES:])
+        if results.display.curves_at_every_point
+        else [at_last]
+    ):
+        if curves := charts.convergence(results, rows):
+            yield (
+                curves.title,
+                svg.lines(curves, methods, markers=False),
+                "The best found so far, as a mean over the trials.",
+            )
+    yield from _details(results, at_last)
+
+
+def _details(results: Results, rows: list[Row]) -> Iterator[tuple[str, str, str]]:
+    place = charts.place_of(rows)
+    if weighted := [row for row in rows if len(set(row.weights.values())) > 1][:_MOST_WEIGHT_PANELS]:
+        yield (
+            f"Weights{place}",
+            svg.weights(weighted),
+            "Each run's mean weight over the trials that it took part in, as a share of all.",
+        )
+    gains = {
+        row.method: [gain for _, gain in found]
+        for row in rows[: _MOST_GAIN_PANELS + 1]
+        if (found := charts.gains(results, row))
+    }
+    if gains:
+        caption = f"Held-out topics, from the largest gain over {results.baseline} to the largest loss."
+        yield f"Per-topic gains{place}", svg.gains(gains, results.measures[0]), caption

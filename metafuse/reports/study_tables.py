@@ -1,0 +1,181 @@
+"""The tables of a study, for the terminal and for every report."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from metafuse.components.specs import as_typed
+from metafuse.errors import counted
+from metafuse.measures.comparison import ALPHA, p_value
+from metafuse.reports.table import Cell, Column, Note, Section, Table, format_score
+from metafuse.study.results import Results, Row
+
+
+def captions(results: Results) -> list[str]:
+    lines = [*filter(None, [results.description]), results.data.caption]
+    if results.data.simulated:
+        lines.append("The data is simulated: these scores say nothing of real systems.")
+    if results.status == "cancelled":
+        lines.append("The study was stopped before its end; run it again to resume.")
+    if results.failures:
+        lines.append(
+            f"{counted(len(results.failures), 'trial')} failed. The first error: {results.failures[0]['error']}"
+        )
+    return lines
+
+
+def study_tables(results: Results) -> dict[str, Table]:
+    tables = {
+        "Results": summary_table(results),
+        "Ranks": rank_table(results),
+        "Published results": reference_table(results),
+    }
+    return {title: table for title, table in tables.items() if table}
+
+
+def study_sections(results: Results) -> Iterator[Section]:
+    yield Note(results.title, "bold")
+    yield from map(Note, captions(results))
+    yield from study_tables(results).values()
+    for each in results.expectations:
+        yield Note(f"{'PASS' if each.met else 'FAIL'}  {each.claim}: {each.detail}", "green" if each.met else "red")
+
+
+def summary_table(results: Results, *, brief: bool = False) -> Table:
+    """Held-out scores come first. A brief table leaves out the times and the count of topics won."""
+    first, lower, best = results.measures[0], results.lower_is_better, _best_scores(results)
+    suffix = "" if not results.display.training_note else " held-out" if results.holds_out else " training"
+
+    def method(row: Row) -> str:
+        return row.method + ("" if row.complete else f" ({row.finished} of {row.trials} trials)")
+
+    def score(name: str, row: Row) -> Cell:
+        is_best, value = (row.label, name) in best, row.scores.get(name)
+        return Cell(value, "*" * is_best, is_best, format_score(value))
+
+    def gain(row: Row) -> Cell:
+        if first not in row.against_baseline:
+            return Cell(0, text="baseline") if row.method == results.baseline else Cell(None)
+        change = row.scores[first] - results.baseline_of(row).scores[first]
+        return Cell(-change if first in lower else change, "†" * row.against_baseline[first].significant)
+
+    def compared(key: str, row: Row) -> Any:
+        return getattr(row.against_baseline.get(first), key, None)
+
+    def training(row: Row) -> Cell:
+        value = (row.training or {}).get(first)
+        return Cell(value, text=format_score(value))
+
+    columns: list[tuple[Column, Callable[[Row], Any]]] = [(Column("Method"), method)]
+    columns += [(Column(key), functools.partial(lambda key, row: row.point.get(key), key)) for key in results.swept]
+    columns += [
+        (Column(name + suffix, format_score, name in lower), functools.partial(score, name))
+        for name in results.measures
+    ]
+    if results.holds_out:
+        columns += [(Column("Gain", "{:+.4f}".format, ascending=False), gain)]
+        columns += [] if brief else [(Column("W/T/L", str), functools.partial(compared, "record"))]
+        columns += [(Column("p", p_value), functools.partial(compared, "p_t_test"))]
+        columns += [(Column(f"{first} training", format_score, first in lower), training)]
+    times = [] if brief else results.display.times
+    for title, key, form in zip(times, ["training_seconds", "fusion_seconds"], ["{:.2f}", "{:.3f}"], strict=False):
+        columns.append((Column(title, form.format), operator.attrgetter(key)))
+    rows = [[value(row) for _, value in columns] for row in results.rows]
+    return Table([column for column, _ in columns], rows, _legend(results, brief))
+
+
+def rank_table(results: Results) -> Table | None:
+    ranks = results.ranks
+    if ranks is None:
+        return None
+    ordered = sorted(ranks.mean.items(), key=lambda pair: pair[1])
+    rows = [
+        [name, Cell(mean, best=place == 0), "yes" if mean - ordered[0][1] > ranks.critical_difference else "no"]
+        for place, (name, mean) in enumerate(ordered)
+    ]
+    friedman = "" if ranks.p_friedman is None else f" Friedman test: p {p_value(ranks.p_friedman)}."
+    legend = [
+        f"Ranks by the {results.measures[0]} that the search reached, over {counted(ranks.repeats, ranks.repeat)}; "
+        f"1 is best.{friedman}",
+        f"Mean ranks more than {ranks.critical_difference:.2f} apart differ at p < {ALPHA} (Nemenyi).",
+    ]
+    return Table([Column("Method"), Column("Mean rank", "{:.2f}".format), Column("Behind the best", str)], rows, legend)
+
+
+def reference_table(results: Results) -> Table | None:
+    references = results.data.references
+    if not references:
+        return None
+    names = [key for key in references[0] if key != "name"]
+    return Table(
+        [Column("Published run"), *(Column(name, format_score) for name in names)],
+        [[each["name"], *(each[name] for name in names)] for each in references],
+        ["These scores were published for the real data, and were not measured here."],
+    )
+
+
+def tidy_summary(results: Results) -> Table:
+    return _tidy(results, results.records(), [])
+
+
+def tidy_topics(results: Results) -> Table:
+    records = [
+        results.identity_of(row.method, row.point) | {"measure": name, "topic": topic, "held_out": value}
+        for row in results.rows
+        for name, values in row.per_topic.items()
+        for topic, value in zip(results.data.topics, values, strict=True)
+    ]
+    return _tidy(results, records, ["measure", "topic", "held_out"])
+
+
+def tidy_trials(results: Results) -> Table:
+    keys = ["seed", "draw", "fold", "evaluations", "training_seconds", "fusion_seconds", "error"]
+    records = [
+        results.identity_of(trial["method"], trial["point"])
+        | {"measure": name}
+        | {kind: (trial.get(kind) or {}).get(name) for kind in ("held_out", "training")}
+        | {key: trial.get(key) for key in keys}
+        for trial in results.trials
+        for name in results.measures
+    ]
+    return _tidy(results, records, [])
+
+
+def _tidy(results: Results, records: list[dict[str, Any]], titles_if_empty: list[str]) -> Table:
+    titles = records[0] if records else [*results.identity_of("", {}), *titles_if_empty]
+    return Table(list(map(Column, titles)), [list(record.values()) for record in records])
+
+
+def _common_keys(results: Results) -> list[str]:
+    return [key for key in results.swept if all(key in row.point for row in results.rows)]
+
+
+def _best_scores(results: Results) -> set[tuple[str, str]]:
+    """The label and measure of each best score, among the complete rows that agree on the keys that all rows have."""
+    common, rivals = _common_keys(results), dict[str, list[Row]]()
+    for row in (each for each in results.rows if each.complete):
+        rivals.setdefault(repr([row.point[key] for key in common]), []).append(row)
+    best = set()
+    for rows, name in itertools.product(rivals.values(), results.measures):
+        top = (min if name in results.lower_is_better else max)(row.scores[name] for row in rows)
+        best |= {(row.label, name) for row in rows if row.scores[name] == top}
+    return best
+
+
+def _legend(results: Results, brief: bool) -> list[str]:
+    lower = f" Lower is better for {', '.join(results.lower_is_better)}." if results.lower_is_better else ""
+    common = _common_keys(results)
+    lines = [f"* the best{' for its ' + ' and '.join(common) if common else ''}.{lower}"]
+    if results.holds_out:
+        record = "" if brief else " W/T/L: topics won, tied and lost."
+        baseline = next(row for row in results.rows if row.method == results.baseline)
+        first = ", ".join(f"{key} = {as_typed(value)}" for key, value in baseline.point.items() if key not in common)
+        where = f" at the same swept values, or at {first} for a row that has none" if first else ""
+        lines += [
+            f"Gain: in {results.measures[0]}, over {results.baseline}{where}.{record}",
+            f"p: paired t-test over topics, Holm-corrected; † marks p < {ALPHA}, a gain or loss unlikely to be chance.",
+            results.display.training_note,
+        ]
+    return lines

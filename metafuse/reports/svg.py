@@ -1,0 +1,123 @@
+"""The report's figures, as SVG."""
+
+import contextlib
+import io
+import itertools
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from metafuse.errors import printable
+from metafuse.reports.charts import Chart
+from metafuse.study.results import Row
+
+# Okabe and Ito's colours, which the colour-blind can tell apart; markers and dashes say the same again.
+_COLOURS = [
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#000000",
+    "#882255",
+    "#999933",
+    "#777777",
+]
+_MARKERS = "osD^vPX*<>h"
+_DASHES = ["-", "--", "-.", ":"]
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "metafuse",
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+}
+_WIDTH = 9.5
+
+
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    # The browser draws the text, so it is no matter if matplotlib's own font lacks a letter.
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def lines(chart: Chart, methods: Sequence[str], *, markers: bool) -> str:
+    """A method has the same look in every figure, by its place in `methods`."""
+    figure = Figure((_WIDTH, 4.2), layout="constrained")
+    axes, handles = figure.subplots(), []
+    span = float(np.ptp([x for series in chart.series for x in series.x]))
+    for order, series in enumerate(chart.series):
+        index = methods.index(series.name)
+        colour = _COLOURS[index % len(_COLOURS)]
+        # Intervals at one place would hide each other.
+        x = np.array(series.x) + (order - (len(chart.series) - 1) / 2) * span * 0.005 * bool(series.intervals)
+        y = np.log10(np.maximum(series.y, 1e-16)) if chart.logarithmic else series.y
+        dashes = "none" if chart.categories else _DASHES[index % len(_DASHES)]
+        marker = _MARKERS[index % len(_MARKERS)] if markers else None
+        handles += axes.plot(x, y, color=colour, linestyle=dashes, marker=marker, markersize=6, linewidth=1.5)
+        if series.intervals and not chart.logarithmic:
+            axes.vlines(x, *np.transpose(series.intervals), color=colour, linewidth=0.9, alpha=0.55)
+    if chart.categories:
+        axes.set_xticks(range(len(chart.categories)), map(_short, chart.categories))
+    axes.set(
+        xlabel=_short(chart.x_label),
+        ylabel=("log10 of " if chart.logarithmic else "") + _short(chart.y_label),
+    )
+    figure.legend(handles, [_short(series.name) for series in chart.series], loc="outside right upper")
+    return _svg(figure)
+
+
+def weights(rows: Sequence[Row], most_runs: int = 30) -> str:
+    """A panel for each method. Weights are scaled so that their magnitudes sum to 1."""
+    shares = [{run: w / (sum(map(abs, row.weights.values())) or 1) for run, w in row.weights.items()} for row in rows]
+    runs = sorted(dict.fromkeys(itertools.chain(*shares)), key=lambda run: -sum(each.get(run, 0) for each in shares))[
+        :most_runs
+    ]
+    figure = Figure((_WIDTH, 1.0 + 0.26 * len(runs)), layout="constrained")
+    panels = figure.subplots(1, len(rows), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, row, share in zip(panels, rows, shares, strict=True):
+        values = [share.get(run, 0) for run in runs]
+        axes.barh(range(len(runs)), values, color=[_COLOURS[value < 0] for value in values])
+        axes.set_title(_short(row.method, 100 // len(rows)), fontsize=9)
+        axes.locator_params("x", nbins=3)
+    panels[0].set_yticks(range(len(runs)), map(_short, runs))
+    panels[0].invert_yaxis()
+    return _svg(figure)
+
+
+def gains(by_method: dict[str, list[float]], measure: str) -> str:
+    columns = min(3, len(by_method))
+    height = -(-len(by_method) // columns)
+    figure = Figure((_WIDTH, 0.4 + 1.9 * height), layout="constrained")
+    panels = figure.subplots(height, columns, sharey=True, squeeze=False).ravel()
+    for axes, (method, values) in zip(panels, by_method.items(), strict=False):
+        axes.stairs(np.maximum(values, 0), fill=True, color=_COLOURS[0])
+        axes.stairs(np.minimum(values, 0), fill=True, color=_COLOURS[1])
+        axes.set_title(_short(method), fontsize=9)
+        axes.set_xticks([])
+    for axes in panels[len(by_method) :]:
+        axes.set_visible(False)
+    figure.supylabel(f"gain in {_short(measure)}", fontsize=10)
+    return _svg(figure)
+
+
+def _short(text: str, most: int = 40) -> str:
+    text = printable(" ".join(text.split()))
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _svg(figure: Figure) -> str:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return text.getvalue()[text.getvalue().index("<svg") :]

@@ -1,0 +1,77 @@
+"""The one table. Every command and study fills it with typed values, and every format is drawn from it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import attrs
+
+from metafuse.components.specs import as_typed
+
+MISSING = "n/a"
+
+
+@attrs.frozen
+class Column:
+    title: str
+    format: Callable[[Any], str] | None = None
+    """How a number is written. A column without one holds text, and is aligned to the left."""
+    ascending: bool = True
+    """Whether sorting puts the lowest value first."""
+
+
+@attrs.frozen
+class Cell:
+    """A value that needs more than its column's format. Any other value stands in a row as it is."""
+
+    value: Any
+    mark: str = ""
+    best: bool = False
+    text: str | None = None
+    """What is written in place of the value."""
+
+
+@attrs.frozen(slots=False)
+class Table:
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Any]]
+    legend: Sequence[str] = ()
+
+    @property
+    def header(self) -> list[str]:
+        return [column.title for column in self.columns]
+
+    def cell(self, row: int, column: int) -> Cell:
+        """The cell with its final text, mark included."""
+        given, format = self.rows[row][column], self.columns[column].format
+        cell = given if isinstance(given, Cell) else Cell(given)
+        text = cell.text if cell.text is not None else "" if cell.value is None else (format or as_typed)(cell.value)
+        return attrs.evolve(cell, text=f"{cell.mark} {text}" if cell.mark else text)
+
+    @functools.cached_property
+    def cells(self) -> list[list[Cell]]:
+        return [[self.cell(row, column) for column in range(len(self.columns))] for row in range(len(self.rows))]
+
+    def sort_key(self, row: int, column: int) -> tuple[bool, float, str]:
+        """Numbers come in their column's order, and then text by the alphabet."""
+        cell = self.cells[row][column]
+        if isinstance(cell.value, int | float):
+            return False, cell.value if self.columns[column].ascending else -cell.value, ""
+        return True, 0.0, str(cell.text).lower()
+
+
+@attrs.frozen
+class Note:
+    """A line of text between tables. Its style is one that the terminal knows, such as bold or dim."""
+
+    text: str
+    style: str = ""
+
+
+Section: TypeAlias = Table | Note
+
+
+def format_score(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e5 else f"{value:.2e}"

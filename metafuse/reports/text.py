@@ -1,0 +1,115 @@
+"""The reports that are plain text: Markdown, LaTeX, CSV and JUnit XML."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+from xml.etree import ElementTree
+
+from metafuse.errors import printable
+from metafuse.reports.study_tables import captions, study_tables, summary_table
+from metafuse.reports.table import Cell, Table
+from metafuse.study.results import Results
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "†": r"\dag{}",
+    # After a row's closing \\, these would be read as its arguments.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+} | {character: "\\" + character for character in "&%$#_{}"}
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+
+
+def markdown(results: Results) -> str:
+    blocks = [f"## {_markdown(results.title)}", *map(_markdown, captions(results))]
+    for table in study_tables(results).values():
+        rule = "|" + "|".join("--:" if column.format else ":--" for column in table.columns) + "|"
+        header, *rows = ("| " + " | ".join(row) + " |" for row in _cells(table, _markdown, "**{}**"))
+        blocks += ["\n".join([header, rule, *rows]), " ".join(map(_markdown, table.legend))]
+    verdicts = [
+        f"- {'PASS' if each.met else '**FAIL**'}: {_markdown(each.claim)} ({_markdown(each.detail)})"
+        for each in results.expectations
+    ]
+    return "\n\n".join(filter(None, [*blocks, "\n".join(verdicts)])) + "\n"
+
+
+def latex(results: Results) -> str:
+    table = summary_table(results)
+    header, *rows = (" & ".join(row) + r" \\" for row in _cells(table, _latex, r"\textbf{{{}}}"))
+    caption = _latex(
+        " ".join(
+            [
+                results.title.rstrip(".") + ("" if results.title.endswith("?") else "."),
+                *captions(results),
+                *table.legend,
+            ]
+        )
+    )
+    columns = "".join("r" if column.format else "l" for column in table.columns)
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
+    lines += [r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table}"]
+    return "\n".join(lines) + "\n"
+
+
+def _cells(table: Table, escape: Callable[[str], str], bold: str) -> Iterator[list[str]]:
+    yield list(map(escape, table.header))
+    for row in table.cells:
+        yield [(bold if cell.best else "{}").format(escape(str(cell.text))) for cell in row]
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def _markdown(text: str) -> str:
+    # GitHub makes mentions and emoji even of escaped text; only an invisible character in them stops it.
+    text = re.sub(r"(?<![\w@])(@)(?=\w)|(:)(?=[a-z_]+:)", lambda match: match[0] + "\u2060", text)
+    return re.sub(r"[\\`*_\[\]|~$#<>&]", lambda match: _ENTITIES.get(match[0], "\\" + match[0]), _one_line(text))
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in _one_line(text))
+
+
+def as_csv(table: Table) -> str:
+    """The values in full, without marks or rounding."""
+    text = io.StringIO()
+    values = ([cell.value if isinstance(cell, Cell) else cell for cell in row] for row in table.rows)
+    csv.writer(text).writerows(map(_inert, row) for row in itertools.chain([table.header], values))
+    return text.getvalue()
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula; after an apostrophe it stays text."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else cell
+
+
+def junit(results: Results) -> str:
+    cases = [(each.claim, None if each.met else "failure", each.detail) for each in results.expectations]
+    errors = {trial["method"]: trial["error"] for trial in reversed(results.failures)}
+    for method in dict.fromkeys(row.method for row in results.rows if not row.complete):
+        cases.append((f"{method}: all trials finish", "error", errors.get(method, "the study was stopped")))
+    # Some CI systems take a report with no tests for a failure.
+    cases = cases or [("all trials finish", None, "")]
+    counts = {"tests": str(len(cases))} | {
+        f"{kind}s": str(sum(case[1] == kind for case in cases)) for kind in ("failure", "error")
+    }
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", counts, name=printable(results.title))
+    for name, fault, detail in cases:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=printable(results.scenario_name), name=printable(name)
+        )
+        if fault:  # some CI systems show only the message, and others only the text
+            ElementTree.SubElement(case, fault, message=printable(detail)).text = printable(detail)
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"

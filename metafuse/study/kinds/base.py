@@ -1,0 +1,97 @@
+"""What a kind of study must supply. Sweeps, resuming, clusters, statistics and reports are common to all kinds."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import attrs
+
+from metafuse.components.registry import Registry
+from metafuse.errors import InputError
+from metafuse.measures.base import Measure
+from metafuse.search.loop import Progress
+from metafuse.study.scenario.keys import Scenario
+from metafuse.study.trials import Case, Description, Display, TomlTable, Trial, TrialResult
+
+
+@attrs.frozen(kw_only=True)
+class Loss(Measure):
+    """Stands for any score of a study for which lower is better."""
+
+    lower_is_better: ClassVar[bool] = True
+
+
+@attrs.frozen(kw_only=True)
+class Outline:
+    """What is known of a study before its data is read."""
+
+    measures: Mapping[str, Measure]
+    holds_out: bool
+    dimensions: Sequence[int]
+    """The sizes of the spaces that an optimizer may have to search."""
+    facts: dict[str, str]
+    """A few lines for a preview, by their headings."""
+    training_measures: Collection[str] | None = None
+    """The measures that have a training score, if not all of them."""
+    data_keys: Sequence[str] = ()
+    """The sweep keys that change the data and not a method."""
+    cases: int = 1
+    """How many cases there are at each point of the sweep."""
+    files: Sequence[Path] = ()
+    added_methods: dict[str, TomlTable] = attrs.Factory(dict)
+    """The settings of the rows that the study adds itself."""
+
+
+class StudyKind:
+    """A subclass sets the class variables, and defines `outline`, `resolve`, `load`, `cases` and `run`.
+
+    It is pickled after `load`, to reach a cluster's workers.
+    """
+
+    name: ClassVar[str]
+    table: ClassVar[str | None]
+    """A scenario is of this kind if it has this table. The kind with None takes the other scenarios."""
+    scenario_keys: ClassVar[type[Scenario]]
+    method_keys: ClassVar[type]
+    """An attrs class whose fields are the keys of a method's table."""
+    display: ClassVar[Display]
+
+    def __init__(self, scenario: Any, folder: Path, registry: Registry) -> None:
+        """`scenario` is an instance of `scenario_keys`, and its paths start from `folder`."""
+        self.scenario, self.folder, self.registry = scenario, folder, registry
+
+    @classmethod
+    def new_method(cls, registry: Registry) -> TomlTable:
+        """The table that a method starts with in the editor."""
+        return {"optimizer": registry.default_optimizer("new-method")}
+
+    def outline(self, points: Sequence[TomlTable]) -> Outline:
+        """Check the scenario at these points of the sweep, without reading or fetching any data."""
+        raise NotImplementedError
+
+    def resolve(self, table: TomlTable) -> TomlTable:
+        """A method's settings, with every default spelled out and without the keys that have no effect."""
+        raise NotImplementedError
+
+    def load(self, points: Sequence[TomlTable], jobs: int) -> Description:
+        """Read the data and keep it. The methods below are called only after this one."""
+        raise NotImplementedError
+
+    def cases(self, point: TomlTable) -> Sequence[Case]:
+        """The parts of the data that each method is run on, such as the folds."""
+        raise NotImplementedError
+
+    def run(self, trial: Trial, progress: Progress, jobs: int) -> TrialResult:
+        raise NotImplementedError
+
+    def uses_seed(self, settings: TomlTable) -> bool:
+        """False lets all the seeds share one trial."""
+        return True
+
+    def check(self, settings: TomlTable) -> list[str]:
+        """Refuse a method that the data would mislead, and warn of anything here that changes its results."""
+        return []
+
+    def export(self, settings: TomlTable, path: Path, jobs: int) -> str:
+        """Fit a method on all the data, save what it gives, and say in words what was written."""
+        raise InputError("this kind of study has no model to save")

@@ -1,0 +1,215 @@
+"""Studies of fair exposure. The evaluation sample is what is held out."""
+
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import attrs
+
+from metafuse.components.parameters import REQUIRED, ParameterError, at_key, build, param
+from metafuse.components.registry import Registry
+from metafuse.errors import counted, unknown
+from metafuse.fairness import simulator
+from metafuse.fairness.cascade import Cascade
+from metafuse.fairness.exposure import MEASURES, FairEvaluation, evaluate_exposure
+from metafuse.fairness.io.groups import Groups
+from metafuse.fairness.io.runs import FairRun
+from metafuse.fairness.ranker import Ranker
+from metafuse.fairness.simulator import FairSimulation
+from metafuse.fairness.track import Track
+from metafuse.fairness.tuning import FairMethod
+from metafuse.measures.base import Measure
+from metafuse.search.loop import Progress
+from metafuse.study.kinds.base import Loss, Outline, StudyKind
+from metafuse.study.scenario.keys import Location, Scenario
+from metafuse.study.scenario.locations import file_hash, locate_one
+from metafuse.study.trials import Case, Description, Display, TomlTable, Trial, TrialResult, digest
+
+_REQUIRED_FILES = ("sample", "sequence", "train", "papers", "paper_authors")
+_FILES = (*_REQUIRED_FILES, "features", "estimates")
+
+
+@attrs.frozen(kw_only=True)
+class GroupFile:
+    path: str | Location | None = param(None, "The labels; without any, each document is its own group")
+    column: str | None = param(None, "The column of labels, if the file is a table with a header")
+    unit: Literal["document", "author"] = param("document", "As published, or a share for each author")
+
+    def __attrs_post_init__(self) -> None:
+        if self.path is None and (self.column or self.unit != "document"):
+            raise ParameterError("path", "is missing; a column or the author unit needs a file")
+
+
+@attrs.frozen(kw_only=True)
+class FairnessKeys:
+    sample: str | Location | None = param(None, "The judged queries that are answered and scored")
+    sequence: str | Location | None = param(None, "Their impressions")
+    train: str | Location | None = param(None, "The judged queries to learn from")
+    papers: str | Location | None = param(None, "Titles, years and citations")
+    paper_authors: str | Location | None = param(None, "Each document's authors")
+    features: str | Location | None = param(None, "A table of outside scores")
+    estimates: str | Location | None = param(None, "A run that estimates relevance")
+    groups: dict[str, GroupFile] = param(attrs.Factory(dict), "Group definitions by name; the first is the main one")
+    task: Literal["rerank", "retrieval"] = param("rerank", "Order the given candidates, or search the corpus")
+    patience: float = param(0.5, "A user's chance of going on to the next document", ge=0, le=1)
+    stop: float = param(0.5, "A user's chance of stopping at a relevant one", ge=0, le=1)
+    published: dict[str, float] = param(attrs.Factory(dict), "Others' differences, to show beside ours")
+    simulate: FairSimulation | None = param(None, "Simulate the files instead")
+
+    def __attrs_post_init__(self) -> None:
+        for key in (*_FILES, "groups"):
+            if self.simulate and getattr(self, key):
+                raise ParameterError(key, "give either simulate, or files")
+            if not self.simulate and key in _REQUIRED_FILES and not getattr(self, key):
+                raise ParameterError(key, "is missing; give the file, or a simulate table")
+
+    @property
+    def definitions(self) -> dict[str, GroupFile]:
+        """The group definitions by name. The first is the main one."""
+        simulated = {name: GroupFile(path=simulator.ANNOTATIONS, column=name) for name in simulator.GROUP_COLUMNS}
+        return (simulated if self.simulate else self.groups) or {"documents": GroupFile()}
+
+
+@attrs.frozen(kw_only=True)
+class FairnessScenario(Scenario):
+    fairness: FairnessKeys = param(REQUIRED, "The files of a study of fair exposure")
+
+
+class FairnessStudy(StudyKind):
+    name, table, scenario_keys, method_keys = "fairness", "fairness", FairnessScenario, FairMethod
+    display = Display(
+        curve="best training score",
+        training_note="Training scores are on other queries. With groups hidden, the difference there is an estimate.",
+        trade_off=[
+            "Fairness against utility",
+            "utility",
+            "utility (higher is better)",
+            "difference",
+            "difference (lower is fairer)",
+        ],
+        export_suffix=".jsonl",
+    )
+    scenario: FairnessScenario
+
+    @classmethod
+    def new_method(cls, registry: Registry) -> TomlTable:
+        return {"policy": "balance", **super().new_method(registry)}
+
+    def outline(self, points: Sequence[TomlTable]) -> Outline:
+        keys = self.scenario.fairness
+        if strange := [name for name in self.scenario.measures or () if name not in MEASURES]:
+            raise ParameterError("measures", unknown("measure", strange[0], MEASURES))
+        data = (
+            counted(keys.simulate.queries, "simulated query", "simulated queries")
+            if keys.simulate
+            else "the track's files"
+        )
+        return Outline(
+            measures={
+                name: Measure() if each in ("relevance", "utility") else Loss()
+                for name, (each, _) in self._measures.items()
+            },
+            training_measures=("difference", "utility"),
+            holds_out=True,
+            dimensions=range(2, 6),  # a weight for each family of signals, and usually one parameter of the policy
+            facts={"Data": f"{data}; task: {keys.task}", "Groups": ", ".join(keys.definitions)},
+            files=[] if keys.simulate else list(self._files(self.folder, fetch=False).values()),
+        )
+
+    def resolve(self, table: TomlTable) -> TomlTable:
+        method = self._method(table)
+        if method.know_groups and next(iter(self.scenario.fairness.definitions.values())).path is None:
+            raise ParameterError("know_groups", "the first entry of fairness.groups must name a file")
+        return method.settings(self.registry)
+
+    def load(self, points: Sequence[TomlTable], jobs: int) -> Description:
+        if not self.scenario.fairness.simulate:
+            return self._read(self._files(self.folder))
+        with tempfile.TemporaryDirectory() as folder:
+            self.scenario.fairness.simulate.write(Path(folder))
+            return self._read(self._files(Path(folder)))
+
+    def cases(self, point: TomlTable) -> list[Case]:
+        return [self._case]
+
+    def run(self, trial: Trial, progress: Progress, jobs: int) -> TrialResult:
+        ranker, began = self._ranker(trial.variant.settings, trial.seed), time.perf_counter()
+        fitted, trained = ranker.fit(self.registry, progress), time.perf_counter()
+        run, answered = ranker.answer(fitted), time.perf_counter()
+        found = {name: self._evaluate(run, groups) for name, groups in self._groups.items()}
+        return TrialResult(
+            training=fitted.training,
+            held_out={name: found[groups].means[each] for name, (each, groups) in self._measures.items()},
+            per_topic={name: found[groups].values(each) for name, (each, groups) in self._measures.items()},
+            weights=fitted.setting.signal_weights,
+            learned=fitted.setting.described(self.registry),
+            history=[list(step) for step in fitted.search.history] if fitted.search else [],
+            evaluations=fitted.search.evaluations if fitted.search else 0,
+            training_seconds=trained - began,
+            fusion_seconds=answered - trained,
+        )
+
+    def export(self, settings: TomlTable, path: Path, jobs: int) -> str:
+        ranker = self._ranker(settings, self.scenario.seeds[0])
+        ranker.answer(ranker.fit(self.registry)).save(path)
+        return "its rankings for the sequence"
+
+    @property
+    def _measures(self) -> dict[str, tuple[str, str]]:
+        """For each of the study's measures, the measure of exposure and the group definition that it is taken over."""
+        first, *others = self.scenario.fairness.definitions
+        measures = {name: (name, first) for name in [*(self.scenario.measures or ()), "difference", "utility"]}
+        return measures | {f"difference {other}": ("difference", other) for other in others}
+
+    def _method(self, table: TomlTable) -> FairMethod:
+        return build(FairMethod, table).resolved(self.registry, self.scenario.fairness.task)
+
+    def _ranker(self, settings: TomlTable, seed: int) -> Ranker:
+        method = self._method(settings)
+        return Ranker(self._track, method, next(iter(self._groups.values())) if method.know_groups else None, seed)
+
+    def _evaluate(self, run: FairRun, groups: Groups | None) -> FairEvaluation:
+        return evaluate_exposure(run, self._track.sample, groups, self._track.task, self._track.cascade)
+
+    def _files(self, folder: Path, *, fetch: bool = True) -> dict[str, Path]:
+        keys = self.scenario.fairness
+        entries = {key: getattr(keys, key) for key in _FILES} | (simulator.FILES if keys.simulate else {})
+        entries |= {f"groups.{name}": each.path for name, each in keys.definitions.items()}
+        files: dict[str, Path] = {}
+        for key, entry in entries.items():
+            with at_key(f"fairness.{key}"):
+                files |= {key: locate_one(entry, folder, fetch=fetch)} if entry else {}
+        return files
+
+    def _read(self, files: Mapping[str, Path]) -> Description:
+        keys, reading = self.scenario.fairness, self.scenario.data
+        cascade = Cascade(patience=keys.patience, stop=keys.stop)
+        self._track = track = Track.read(files, keys.task, cascade, reading, judged=True)
+        self._groups = {
+            name: track.read_groups(files.get(f"groups.{name}"), each.column, each.unit)
+            for name, each in keys.definitions.items()
+        }
+        notes = [*track.notes, *(note for groups in self._groups.values() if groups for note in groups.notes)]
+        queries = list(self._evaluate(FairRun("", {}), None).queries)
+        if never := set(queries) - {each.query for each in track.sequence}:
+            notes.append(
+                f"{counted(len(never), 'judged query', 'judged queries')} not in the sequence, scored as no exposure"
+            )
+        inputs = [{"role": role, "name": path.name, "sha256": file_hash(path)} for role, path in files.items()]
+        columns = [[each.column, each.unit] for each in keys.definitions.values()]
+        fingerprint = digest(inputs, columns, keys.task, keys.patience, keys.stop, attrs.asdict(reading))
+        self._case = Case(0, 0, fingerprint, held_out=queries)
+        size = f"{counted(len(queries), 'query', 'queries')}, {counted(len(track.sequence), 'impression')}"
+        return Description(
+            caption=f"Task: {keys.task}; {size}. The main groups are {next(iter(self._groups))}.",
+            topics=queries,
+            inputs=[] if keys.simulate else inputs,
+            simulated=keys.simulate is not None,
+            notes=notes,
+            references=[{"name": name, "difference": value} for name, value in keys.published.items()],
+        )
+
+
+KIND = FairnessStudy

@@ -1,0 +1,229 @@
+"""The keys of a fusion scenario, and the data that they name: its files, its folds and its draws of runs."""
+
+import fnmatch
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import attrs
+import numpy as np
+
+from metafuse.components.parameters import ParameterError, at_key, param
+from metafuse.data.naming import Found, name_clash
+from metafuse.data.pool import Pool
+from metafuse.data.reading import load_inputs
+from metafuse.data.simulator import Simulation
+from metafuse.data.splits import NO_GROUPS, Split, odd_even
+from metafuse.data.tables import Qrels, Run
+from metafuse.defaults import DEFAULT_FOLDS
+from metafuse.errors import InputError, counted, quoted, some, unknown
+from metafuse.io.formats.delimited import read_group_names
+from metafuse.io.options import Reading
+from metafuse.study.scenario.files import read_text
+from metafuse.study.scenario.keys import Location, Repeats, Scenario
+from metafuse.study.scenario.locations import file_hash, locate, locate_one
+from metafuse.study.trials import TomlTable
+
+
+@attrs.frozen(kw_only=True)
+class Data(Reading):
+    qrels: str | Location | None = param(None, "The judgments")
+    runs: tuple[str | Location, ...] | str = param((), "The runs: files, folders, globs or NAME=PATH")
+    groups: str | Location | None = param(None, "A file of run names and their groups, with a tab between")
+    exclude: tuple[str, ...] = param((), "Names of runs to leave out; * and ? are wildcards")
+    simulate: Simulation | None = param(None, "Simulate the qrels and runs instead")
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**{field.name: getattr(self, field.name) for field in attrs.fields(Reading)})
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.simulate and (
+            self.qrels or self.runs or self.groups or self.reading != Reading(on_bad_line=self.on_bad_line)
+        ):
+            raise ParameterError("", "give either simulate, or qrels and runs")
+
+
+@attrs.frozen(kw_only=True)
+class FoldsAndDraws(Repeats):
+    folds: int | Literal["odd-even"] | None = param(
+        None, "Folds of the cross-validation; 0 holds nothing out; 5 if unset", ge=0
+    )
+    train: tuple[str | int, ...] | str | None = param(
+        None, "In place of folds: topics to learn from, or a file of them"
+    )
+    test: tuple[str | int, ...] | str | None = param(
+        None, "Topics to hold out. Give one of the two, and the other is the rest"
+    )
+    topic_groups: str | None = param(
+        None, 'A file of topics and their groups, or "none"; if unset, topics with nearly the same relevant documents'
+    )
+    members: int | None = param(None, "Fuse this many runs, each from another group, drawn at random", ge=1)
+    draws: int = param(1, "How many times the members are drawn", ge=1)
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.folds == 1:
+            raise ParameterError("folds", "1 is not accepted; give 2 or more, or 0 to hold nothing out")
+        if self.folds is not None and self.explicit:
+            raise ParameterError("folds", "give either folds, or train and test topics")
+
+    @property
+    def explicit(self) -> bool:
+        return self.train is not None or self.test is not None
+
+
+@attrs.frozen(kw_only=True)
+class FusionScenario(Scenario):
+    data: Data = param(attrs.Factory(Data), "The runs and judgments")
+    protocol: FoldsAndDraws = param(attrs.Factory(FoldsAndDraws), "How topics and runs are divided and repeated")
+
+
+@attrs.frozen
+class FusionData:
+    scenario: FusionScenario
+    folder: Path
+
+    def single_files(self, *, fetch: bool = True) -> dict[str, Path]:
+        files = {}
+        for key in ("qrels", "groups"):
+            if entry := getattr(self.scenario.data, key):
+                with at_key(f"data.{key}"):
+                    files[key] = locate_one(entry, self.folder, fetch=fetch)
+        for key in ("train", "test", "topic_groups"):
+            entry = getattr(self.scenario.protocol, key)
+            if isinstance(entry, str) and (key, entry.lower()) != ("topic_groups", NO_GROUPS):
+                with at_key(f"protocol.{key}"):
+                    files[key] = locate_one(entry, self.folder)
+        return files
+
+    def run_files(self, notes: list[str], *, fetch: bool = True) -> dict[str, Path | Found]:
+        """The runs by name. The files that are passed over are named in `notes`."""
+        data, files = self.scenario.data, dict[str, Path | Found]()
+        qrels = self.single_files(fetch=fetch).get("qrels")
+        with at_key("data.runs"):
+            for entry in [data.runs] if isinstance(data.runs, str) else data.runs:
+                for name, path in locate(entry, self.folder, fetch=fetch, qrels=qrels, notes=notes):
+                    if Path(files.setdefault(name, path)) != Path(path):
+                        raise name_clash(name, files[name], path)
+        return {name: files[name] for name in self.kept(list(files))} if files else {}
+
+    def kept(self, names: list[str]) -> list[str]:
+        data = self.scenario.data
+        kept = [
+            name for name in names if not any(name == each or fnmatch.fnmatchcase(name, each) for each in data.exclude)
+        ]
+        if absent := [each for each in data.exclude if each not in names and not set(each) & set("*?")]:
+            raise ParameterError("data.exclude", unknown("run", absent[0], names))
+        with at_key("data"):
+            data.check_names(kept)
+        if not kept:
+            raise ParameterError("data.exclude", "it leaves no run")
+        return kept
+
+    def read(self, files: Mapping[str, Path], jobs: int) -> tuple[Qrels, list[Run], list[TomlTable], list[str]]:
+        """The qrels and runs, a record of each input file, and the warnings."""
+        data = self.scenario.data
+        if data.simulate:
+            qrels, runs = data.simulate.generate()
+            kept = self.kept([run.name for run in runs])
+            return qrels, [run for run in runs if run.name in kept], [], []
+        notes: list[str] = []
+        run_files = self.run_files(notes)
+        qrels, runs, more = load_inputs(files["qrels"], run_files, data.reading, jobs)
+        listed = [(role, path.name, path) for role, path in files.items()]
+        listed += [("run", run.name, Path(run_files[run.name])) for run in runs]
+        inputs = [{"role": role, "name": name, "sha256": file_hash(path)} for role, name, path in listed]
+        return qrels, runs, inputs, notes + more
+
+
+def splits_for(protocol: FoldsAndDraws, pool: Pool, files: Mapping[str, Path]) -> list[Split]:
+    topics = pool.topic_ids
+    if not protocol.explicit:
+        if protocol.folds == 0:
+            return [Split(tuple(topics), ())]
+        return (
+            odd_even(topics)
+            if protocol.folds == "odd-even"
+            else pool.k_fold(int(protocol.folds or min(DEFAULT_FOLDS, pool.group_count)))
+        )
+    train, test = (_listed(key, files.get(key, getattr(protocol, key)), topics) for key in ("train", "test"))
+    train = set(topics) - (test or set()) if train is None else train
+    test = set(topics) - train if test is None else test
+    if both := sorted(train & test):
+        raise InputError(
+            f"a held-out topic cannot be learned from, but train and test both hold {some(map(quoted, both))}"
+        )
+    if not train or not test:
+        raise InputError(f"no topic is left to {'hold out' if train else 'train on'}")
+    return [Split(tuple(sorted(train)), tuple(sorted(test)))]
+
+
+def read_run_groups(path: Path | None, names: Sequence[str]) -> dict[str, str]:
+    """Each run's group. Without a file, every run is a group of its own."""
+    if path is None:
+        return {name: name for name in names}
+    groups = read_group_names(path, names)
+    if missing := [name for name in names if name not in groups]:
+        raise InputError(
+            f"{path} gives no group for {some(map(quoted, missing))}; "
+            "add a line of name, tab and group, or leave the run out with data.exclude"
+        )
+    return groups
+
+
+def draw_members(groups: Mapping[str, str], size: int | None, draws: int, seed: int) -> list[tuple[str, ...]]:
+    """For each draw, one run from each of `size` groups. A draw of more groups extends the same draw of fewer."""
+    if size is None:
+        return [tuple(groups)]
+    members: dict[str, list[str]] = {}
+    for name in sorted(groups):
+        members.setdefault(groups[name], []).append(name)
+    if size > len(members):
+        raise ParameterError(
+            "members", f"{size} is not accepted; the runs come from only {counted(len(members), 'group')}"
+        )
+    drawn = []
+    for draw in range(draws):
+        rng = np.random.default_rng([seed, draw, 1])
+        one_each = [runs[rng.integers(len(runs))] for runs in members.values()]
+        drawn.append(tuple(sorted(one_each[index] for index in rng.permutation(len(one_each))[:size])))
+    return drawn
+
+
+def describe_protocol(scenario: FusionScenario, splits: int = DEFAULT_FOLDS) -> str:
+    protocol = scenario.protocol
+    named = {0: "nothing held out", "odd-even": "odd and even topics held out in turn"}
+    parts = [named.get(protocol.folds, f"{protocol.folds or splits}-fold cross-validation")]
+    parts = ["given training and test topics"] if protocol.explicit else parts
+    if protocol.members or "members" in scenario.sweep:
+        size = "" if "members" in scenario.sweep else f"{protocol.members} "
+        parts.append(f"{counted(protocol.draws, 'draw')} of {size}members")
+    if len(scenario.seeds) > 1:
+        parts.append(counted(len(scenario.seeds), "seed"))
+    return ", ".join(parts)
+
+
+def _listed(key: str, given: Sequence[str | int] | Path | None, topics: Sequence[str]) -> set[str] | None:
+    if given is None:
+        return None
+    if isinstance(given, Path):
+        lines = read_text(given).split("\n")
+        given = [each for line in lines if not line.lstrip().startswith("#") for each in line.replace(",", " ").split()]
+    chosen: set[str] = set()
+    for entry in map(str, given):
+        span = None if entry in topics else re.fullmatch(r"(\d+)-(\d+)", entry)
+        found = (
+            {t for t in topics if t.isdecimal() and int(span[1]) <= int(t) <= int(span[2])}
+            if span
+            else {entry} & set(topics)
+        )
+        if not found:
+            raise ParameterError(
+                key,
+                f"{quoted(entry)} is no judged topic; they have ids such as {some(map(quoted, topics[:3]))}",
+            )
+        chosen |= found
+    return chosen

@@ -1,0 +1,1 @@
+"""Running a study's trials, storing them and summarising them."""

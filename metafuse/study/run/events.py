@@ -1,0 +1,153 @@
+"""What a running study tells the world. Every display and log is built from these alone."""
+
+import re
+import time
+from collections import Counter
+from typing import Any
+
+import attrs
+
+from metafuse.study.results import Results
+
+
+@attrs.frozen
+class Event:
+    time: float = attrs.field(factory=time.time, kw_only=True)
+
+
+@attrs.frozen
+class Notice(Event):
+    text: str
+
+
+@attrs.frozen
+class StudyStarted(Event):
+    title: str
+    measures: list[str]
+    trials: int
+    reused: int
+    trials_by_method: dict[str, int]
+
+
+@attrs.frozen
+class TrialEvent(Event):
+    key: str
+    method: str
+    point: dict[str, Any]
+    seed: int
+    draw: int
+    fold: int
+
+
+@attrs.frozen
+class TrialStarted(TrialEvent):
+    pass
+
+
+@attrs.frozen
+class TrialProgressed(TrialEvent):
+    evaluations: int
+    budget: int
+    best: float | None
+
+
+@attrs.frozen
+class TrialFinished(TrialEvent):
+    reused: bool
+    """Its work was done before: in an earlier run, or for another row of this one."""
+    held_out: dict[str, float] | None
+    training: dict[str, float]
+    evaluations: int
+    history: list[list[float]]
+
+
+@attrs.frozen
+class TrialFailed(TrialEvent):
+    error: str
+
+
+@attrs.frozen
+class StudyFinished(Event):
+    """Always the last event. There are no results if the study was cancelled while its data was being read."""
+
+    status: str
+    passed: bool
+    results: Results | None
+
+
+def as_record(event: Event) -> dict[str, Any]:
+    name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(event).__name__).lower()
+    fields = attrs.asdict(event, recurse=False, filter=lambda field, _: field.name not in ("results", "history"))
+    return {"event": name, **fields}
+
+
+@attrs.define
+class MethodTally:
+    trials: int
+    finished: int = 0
+    failed: int = 0
+    held_out: Counter[str] = attrs.Factory(Counter)
+    training: Counter[str] = attrs.Factory(Counter)
+    curve: list[list[float]] = attrs.Factory(list)
+    """That of its latest trial."""
+    curve_key: str = ""
+
+    def mean(self, sums: Counter[str], measure: str) -> float | None:
+        return sums[measure] / self.finished if measure in sums else None
+
+
+@attrs.define
+class Tally:
+    methods: dict[str, MethodTally] = attrs.Factory(dict)
+    measures: list[str] = attrs.Factory(list)
+    trials: int = 0
+    done: int = 0
+    reused: int = 0
+    started: float = 0.0
+    _evaluations: int = 0
+    _running: dict[str, tuple[int, int]] = attrs.Factory(dict)
+
+    def add(self, event: Event) -> None:
+        match event:
+            case StudyStarted():
+                self.methods = {name: MethodTally(count) for name, count in event.trials_by_method.items()}
+                self.measures, self.trials, self.reused = event.measures, event.trials, event.reused
+                self.started = event.time
+            case TrialProgressed():
+                self._running[event.key] = event.evaluations, event.budget
+                method = self.methods[event.method]
+                if event.best is not None and (method.curve_key == event.key or not method.curve):
+                    method.curve_key = event.key
+                    method.curve = [*method.curve[-500:], [event.evaluations, event.best]]
+            case TrialFinished():
+                method = self._ended(event)
+                method.finished += 1
+                method.held_out.update(event.held_out or {})
+                method.training.update(event.training)
+                method.curve_key, method.curve = "", event.history or method.curve
+                self._evaluations += 0 if event.reused else event.evaluations
+            case TrialFailed():
+                self._ended(event).failed += 1
+
+    @property
+    def done_share(self) -> float:
+        under_way = sum(min(1, spent / budget) for spent, budget in self._running.values())
+        return (self.done + under_way) / self.trials if self.trials else 0.0
+
+    @property
+    def evaluations_a_second(self) -> float:
+        return (self._evaluations + sum(spent for spent, _ in self._running.values())) / max(self.elapsed, 1e-3)
+
+    @property
+    def elapsed(self) -> float:
+        return time.time() - self.started
+
+    @property
+    def seconds_left(self) -> float | None:
+        computed = self.done_share * self.trials - self.reused
+        return self.elapsed * (1 - self.done_share) * self.trials / computed if computed >= 1 else None
+
+    def _ended(self, event: TrialEvent) -> MethodTally:
+        self.done += 1
+        self._running.pop(event.key, None)
+        return self.methods[event.method]

@@ -1,0 +1,162 @@
+"""Where trials run: on threads here, or on a Dask cluster."""
+
+import contextlib
+import importlib
+import io
+import json
+import logging
+import pickle
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeAlias
+
+import attrs
+
+from metafuse.components.registry import Registry
+from metafuse.errors import InputError, MetafuseError, explained
+from metafuse.search.loop import Progress
+from metafuse.study.kinds.base import StudyKind
+from metafuse.study.run.fingerprints import code_fingerprint
+from metafuse.study.trials import Trial, TrialResult
+
+_PROBE_SECONDS = 2
+
+
+ResultOrError: TypeAlias = TrialResult | str
+"""A trial's outcome, or why it failed."""
+_unpacking = threading.Lock()
+_unpacked: "weakref.WeakKeyDictionary[io.BytesIO, tuple[Registry, StudyKind]]" = weakref.WeakKeyDictionary()
+"""On a worker, each study's data. An entry goes when the cluster drops the study."""
+
+
+@attrs.frozen
+class Workers:
+    submit: Callable[[Trial, Progress], "Future[ResultOrError]"]
+    capacity: int
+    """How many trials to keep submitted."""
+    check: Callable[[], list[str]] = list
+    """Returns any warnings about the workers, and raises `InputError` if no more trials can run."""
+
+
+@contextlib.contextmanager
+def on_threads(kind: StudyKind, jobs: int, trials: int) -> Iterator[Workers]:
+    threads = ThreadPoolExecutor(jobs, "trial")
+    # With fewer trials than threads, the spare ones go to the kernel.
+    inner = max(1, jobs // max(1, trials))
+    try:
+        yield Workers(lambda trial, progress: threads.submit(_attempt, kind, trial, progress, inner), jobs)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+@contextlib.contextmanager
+def on_cluster(client: Any, kind: StudyKind) -> Iterator[Workers]:
+    """The data goes to every worker once, with the source of any loose plugins. No disk is shared.
+
+    The scheduler unpickles every task. Ours hold only bytes and a plain function, so it does not need metafuse.
+    """
+    from distributed.protocol.pickle import dumps
+
+    registry = kind.registry
+
+    # A nested function is pickled with its code, so a worker that lacks metafuse can run it and say so.
+    def attempt(data: io.BytesIO, task: bytes) -> Any:
+        try:
+            return importlib.import_module(__name__)._attempt_remotely(data, task)
+        except Exception as error:
+            advice = "install the same metafuse and plugins on every worker"
+            return f"a worker cannot load the study ({type(error).__name__}: {error}); {advice}"
+
+    lost = InputError(
+        f"lost the Dask scheduler at {client.scheduler.address}. Finished trials are kept; the same command resumes."
+    )
+
+    @contextlib.contextmanager
+    def reaching_scheduler() -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            raise lost from None
+
+    packed = dumps(registry) + dumps(kind)  # the registry is first, because it loads the plugins that the data uses
+    with reaching_scheduler(), warnings.catch_warnings(action="ignore"):  # Dask warns of large tasks
+        # Scattered data is lost with its workers. The scheduler keeps a task, and repeats it on a new worker.
+        data = client.submit(io.BytesIO, packed, pure=False)
+        capacity = 4 * max(1, sum(client.nthreads().values()))
+    del packed
+    executor = client.get_executor(pure=False)
+    due, had_workers = 0.0, True
+
+    def submit(trial: Trial, _: Progress) -> "Future[ResultOrError]":
+        task = dumps((trial, code_fingerprint(registry, trial.variant.settings, ())))
+        with reaching_scheduler():
+            future: Future[ResultOrError] = executor.submit(attempt, data, task)
+        return future
+
+    def check() -> list[str]:
+        nonlocal due, had_workers
+        if client.status != "running" or data.cancelled():
+            raise lost
+        if time.monotonic() < due:
+            return []
+        due, before = time.monotonic() + _PROBE_SECONDS, had_workers
+        with reaching_scheduler():
+            had_workers = bool(client.nthreads())
+        return ["the cluster has no workers left; the study waits for one to join"] if before > had_workers else []
+
+    try:
+        yield Workers(submit, capacity, check)
+    finally:
+        with contextlib.suppress(Exception):
+            executor.shutdown(wait=False)
+
+
+@contextlib.contextmanager
+def connected(address: str) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask; install metafuse with its `cluster` extra") from None
+    logging.getLogger("distributed").setLevel(logging.ERROR)
+    for name in ("distributed.client", "tornado.application"):  # they log a lost scheduler with a traceback
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=60)
+        except TimeoutError:
+            raise InputError(f"no worker joined the scheduler at {address} within a minute") from None
+        except OSError as error:
+            raise InputError(f"lost the Dask scheduler at {address}: {error}") from None
+        yield client
+
+
+def _attempt(kind: StudyKind, trial: Trial, progress: Progress, jobs: int) -> ResultOrError:
+    try:
+        result = kind.run(trial, progress, jobs)
+        json.dumps(attrs.asdict(result, recurse=False), allow_nan=False)  # what cannot be stored has failed
+        return result
+    except (Exception, SystemExit) as error:
+        return explained(error)
+
+
+def _attempt_remotely(data: io.BytesIO, task: bytes) -> ResultOrError:
+    with _unpacking:
+        if data not in _unpacked:
+            stream = io.BytesIO(data.getvalue())
+            _unpacked[data] = pickle.load(stream), pickle.load(stream)
+        registry, kind = _unpacked[data]
+    trial, code = pickle.loads(task)
+    try:
+        if code_fingerprint(registry, trial.variant.settings, ()) != code:
+            return "the worker has other code than this machine; install the same metafuse and plugins on both"
+    except MetafuseError as error:
+        return f"on the worker: {error}"
+    return _attempt(kind, trial, lambda spent, best: None, 1)

@@ -1,0 +1,173 @@
+"""Running a study. Each trial is stored as it ends, so that no interruption loses more than those under way."""
+
+import contextlib
+import functools
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+from metafuse.defaults import thread_count
+from metafuse.errors import Cancelled, explained
+from metafuse.io.sources import PathLike
+from metafuse.search.loop import Progress
+from metafuse.study.kinds.base import StudyKind
+from metafuse.study.results import Results
+from metafuse.study.run import events, executors
+from metafuse.study.run.events import Event
+from metafuse.study.run.executors import ResultOrError, Workers
+from metafuse.study.run.store import Store, locked
+from metafuse.study.run.summary import summarise
+from metafuse.study.study import Study
+from metafuse.study.trials import Description, Trial, TrialResult
+
+_POLL_SECONDS = 0.05
+_PROGRESS_SECONDS = 0.1
+
+
+class Runner:
+    def __init__(
+        self,
+        study: Study,
+        out: PathLike | None = None,
+        *,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+    ) -> None:
+        self.study, self.out = study, Path(out) if out is not None else Path("results", study.name)
+        self._jobs, self._scheduler = thread_count(jobs), scheduler
+        self._store = Store(self.out, study)
+        self._cancelled = threading.Event()
+        self._results: dict[str, TrialResult] = {}
+        self._errors: dict[str, str] = {}
+
+    def cancel(self) -> None:
+        """Ask it to stop, from any thread. The events still end with `StudyFinished`."""
+        self._cancelled.set()
+
+    def check_log(self, path: str) -> None:
+        """Raise `InputError` if an event log at this path would collide with an input or with the results."""
+        self._store.check_log(path)
+
+    def run(self) -> Results | None:
+        *_, last = (event for event in self.events() if isinstance(event, events.StudyFinished))
+        return last.results
+
+    def events(self) -> Generator[Event, None, None]:
+        with locked(self.out):
+            self._store.check()  # again, since another command may have written here before the lock was taken
+            yield from self._events()
+
+    def _events(self) -> Iterator[Event]:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.cancel)  # so that no thread outlives a consumer that gave up
+            client = stack.enter_context(executors.connected(self._scheduler)) if self._scheduler else None
+            if not (data := self._load()):
+                yield events.StudyFinished("cancelled", False, None)
+                return
+            loaded, description = data
+            yield from map(events.Notice, description.notes)
+            trials = self.study.trials(loaded)
+            self._store.claim()
+            twins: dict[str, list[Trial]] = {}
+            # Case by case: every method gets results early, and neighbours share their set-up.
+            for trial in sorted(trials, key=lambda each: (each.case.draw, each.case.runs, each.seed, each.case.fold)):
+                twins.setdefault(trial.key, []).append(trial)
+            self._results = {key: result for key in twins if (result := self._store.get(key))}
+            reused = sum(len(twins[key]) for key in self._results)
+            by_method = Counter(trial.variant.method for trial in trials)
+            yield events.StudyStarted(
+                self.study.title, list(self.study.outline.measures), len(trials), reused, dict(by_method)
+            )
+            for key, result in self._results.items():
+                yield from (_finished(trial, result, reused=True) for trial in twins.pop(key))
+            if twins:
+                self._store.remove_reports()
+                workers = (
+                    executors.on_cluster(client, loaded)
+                    if client
+                    else executors.on_threads(loaded, self._jobs, len(twins))
+                )
+                yield from self._execute(twins, stack.enter_context(workers))
+        results = summarise(self.study, description, trials, self._results, self._errors, self.out)
+        self._store.put_results(results)
+        yield events.StudyFinished(results.status, results.passed, results)
+
+    def _load(self) -> tuple[StudyKind, Description] | None:
+        """Read the data on another thread, so that cancelling need not wait for it."""
+        thread = ThreadPoolExecutor(1, "load")
+        loading = thread.submit(self.study.load, self._jobs)
+        thread.shutdown(wait=False)
+        while not self._cancelled.is_set():
+            if wait([loading], _POLL_SECONDS).done:
+                return loading.result()
+        return None
+
+    def _execute(self, twins: dict[str, list[Trial]], workers: Workers) -> Iterator[Event]:
+        inbox: queue.SimpleQueue[Event | tuple[str, Future[ResultOrError]]] = queue.SimpleQueue()
+        waiting, running = iter(twins.values()), 0
+        while not (self._cancelled.is_set() and inbox.empty()):
+            while running < workers.capacity and not self._cancelled.is_set() and (same := next(waiting, None)):
+                future = workers.submit(same[0], self._reporter(same[0], inbox))
+                future.add_done_callback(functools.partial(lambda key, done: inbox.put((key, done)), same[0].key))
+                running += 1
+                yield events.TrialStarted(*_identity(same[0]))
+            if not running:
+                return
+            try:
+                message = inbox.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                yield from map(events.Notice, workers.check())
+                continue
+            if isinstance(message, Event):
+                yield message
+            else:
+                running -= 1
+                yield from self._ended(twins[message[0]], message[1], workers)
+
+    def _ended(self, same: list[Trial], future: Future[ResultOrError], workers: Workers) -> Iterator[Event]:
+        try:
+            ending = future.result()
+        except Exception as error:  # the cluster lost the trial
+            yield from map(events.Notice, workers.check())  # a lost scheduler is not the trial's fault
+            ending = explained(error)
+        if isinstance(ending, TrialResult):
+            self._store.put(same[0].key, ending)
+            self._results[same[0].key] = ending
+            yield from (_finished(trial, ending, reused=trial is not same[0]) for trial in same)
+        elif not self._cancelled.is_set():
+            self._errors[same[0].key] = ending
+            yield from (events.TrialFailed(*_identity(trial), ending) for trial in same)
+
+    def _reporter(self, trial: Trial, inbox: "queue.SimpleQueue[Any]") -> Progress:
+        due, budget = 0.0, trial.variant.settings.get("evaluations", 0)
+
+        def report(spent: int, best: float | None) -> None:
+            nonlocal due
+            if self._cancelled.is_set():
+                raise Cancelled("cancelled")
+            if budget and spent and time.monotonic() >= due:
+                due = time.monotonic() + _PROGRESS_SECONDS
+                inbox.put(events.TrialProgressed(*_identity(trial), spent, budget, best))
+
+        return report
+
+
+def _identity(trial: Trial) -> tuple[str, str, dict[str, Any], int, int, int]:
+    return (
+        trial.key,
+        trial.variant.method,
+        trial.variant.point,
+        trial.seed,
+        trial.case.draw + 1,
+        trial.case.fold + 1,
+    )
+
+
+def _finished(trial: Trial, result: TrialResult, *, reused: bool) -> Event:
+    scores = result.held_out, result.training, result.evaluations, result.history
+    return events.TrialFinished(*_identity(trial), reused, *scores)

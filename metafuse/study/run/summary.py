@@ -1,0 +1,199 @@
+"""From the outcomes of trials to a study's results. The order in which the trials ran plays no part."""
+
+import itertools
+import platform
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+from metafuse import __version__
+from metafuse.arrays import Ints
+from metafuse.data.splits import group_numbers
+from metafuse.measures import base
+from metafuse.measures.comparison import ALPHA, compare_with_baseline, confidence_margin, group_means
+from metafuse.study.expectations import verdicts
+from metafuse.study.kinds.base import Outline
+from metafuse.study.results import Ranks, Results, Row, baseline_of
+from metafuse.study.run.fingerprints import components_in
+from metafuse.study.scenario.locations import relative_path
+from metafuse.study.study import Study
+from metafuse.study.trials import Description, TomlTable, Trial, TrialResult
+
+_CURVE_POINTS = 60
+
+
+def summarise(
+    study: Study,
+    description: Description,
+    trials: Sequence[Trial],
+    results_by_key: Mapping[str, TrialResult],
+    errors: Mapping[str, str],
+    out: Path,
+) -> Results:
+    outline, groups = study.outline, group_numbers(description.topics, description.topic_groups)
+    by_row = [list(group) for _, group in itertools.groupby(trials, lambda trial: trial.variant)]
+    rows = [_row(group, results_by_key, outline, groups) for group in by_row]
+    rows = _compared(rows, study, groups)
+    components = {
+        (each.kind, each.name): {
+            "kind": each.kind,
+            "name": each.name,
+            "origin": Path(each.plugin.origin).name,
+            "version": each.plugin.version,
+        }
+        for variant in study.variants
+        for each in components_in(study.registry, variant.settings, outline.measures.values())
+    }
+    return Results(
+        title=study.title,
+        description=study.scenario.description,
+        kind=study.kind.name,
+        display=study.kind.display,
+        status="finished"
+        if all(trial.key in results_by_key or trial.key in errors for trial in trials)
+        else "cancelled",
+        measures=list(outline.measures),
+        lower_is_better=[name for name, measure in outline.measures.items() if measure.lower_is_better],
+        holds_out=outline.holds_out,
+        baseline=study.baseline,
+        rows=rows,
+        expectations=verdicts(study.expectations, rows, outline, groups),
+        ranks=_ranks(by_row, results_by_key, study),
+        data=description,
+        seeds=list(study.scenario.seeds),
+        scenario=study.table,
+        scenario_name=study.name,
+        data_folder=relative_path(study.folder.resolve(), out.resolve()),
+        versions={"metafuse": __version__, "python": platform.python_version()}
+        | {name: metadata.version(name) for name in ("numpy", "numba")},
+        plugins=list(components.values()),
+        trials=[_record(trial, results_by_key.get(trial.key), errors.get(trial.key)) for trial in trials],
+    )
+
+
+def _record(trial: Trial, result: TrialResult | None, error: str | None) -> TomlTable:
+    variant, case = trial.variant, trial.case
+    record = {"method": variant.method, "point": variant.point, "seed": trial.seed, "draw": case.draw + 1}
+    record |= {"fold": case.fold + 1, "key": trial.key}
+    if result is None:
+        return record | ({"error": error} if error else {})
+    kept = ("held_out", "training", "weights", "learned", "evaluations", "training_seconds", "fusion_seconds")
+    return record | {"runs": case.runs} | {key: getattr(result, key) for key in kept}
+
+
+def _row(trials: list[Trial], results_by_key: Mapping[str, TrialResult], outline: Outline, groups: Ints) -> Row:
+    variant = trials[0].variant
+    repeats = [list(group) for _, group in itertools.groupby(trials, lambda trial: (trial.seed, trial.case.draw))]
+    # A repeat counts once all its folds are in; a figure on part of the topics would compare with nothing.
+    whole = [repeat for repeat in repeats if all(trial.key in results_by_key for trial in repeat)]
+    done = [results_by_key[trial.key] for repeat in whole for trial in repeat]
+    row = Row(
+        method=variant.method,
+        point=variant.point,
+        settings=variant.settings,
+        trials=len(trials),
+        finished=sum(trial.key in results_by_key for trial in trials),
+    )
+    if not done:
+        return row
+    weights: dict[str, list[float]] = {}
+    for run, weight in (pair for result in done for pair in (result.weights or {}).items()):
+        weights.setdefault(run, []).append(weight)
+    row = attrs.evolve(
+        row,
+        training={name: _mean(each.training[name] for each in done) for name in done[0].training},
+        weights={run: _mean(values) for run, values in weights.items()},
+        evaluations=_mean(each.evaluations for each in done),
+        training_seconds=_mean(each.training_seconds for each in done),
+        fusion_seconds=_mean(each.fusion_seconds for each in done),
+        curve=_mean_curve([each.history for each in done if each.history]),
+    )
+    return _with_held_out(row, whole, results_by_key, outline, groups) if outline.holds_out else row
+
+
+def _with_held_out(
+    row: Row, repeats: list[list[Trial]], results_by_key: Mapping[str, TrialResult], outline: Outline, groups: Ints
+) -> Row:
+    order = np.argsort([topic for trial in repeats[0] for topic in trial.case.held_out], kind="stable")
+    held_out, per_topic, intervals = {}, {}, {}
+    for name, measure in outline.measures.items():
+        stitched = [
+            np.concatenate([results_by_key[trial.key].per_topic[name] for trial in repeat]) for repeat in repeats
+        ]
+        values = np.column_stack(stitched)[order]
+        held_out[name] = _mean(base.mean(measure, values).tolist())
+        per_topic[name] = values.mean(axis=1).tolist()
+        margin = confidence_margin(group_means(values.mean(axis=1), groups))
+        if margin is not None and np.isclose(values.mean(), held_out[name]):  # not for a geometric mean or a sum
+            intervals[name] = [held_out[name] - margin, held_out[name] + margin]
+    return attrs.evolve(row, held_out=held_out, per_topic=per_topic, intervals=intervals)
+
+
+def _compared(rows: list[Row], study: Study, groups: Ints) -> list[Row]:
+    """Test each row against its baseline. Repeats are averaged first, so the pairs are topics or groups of them."""
+    baselines, outline = [row for row in rows if row.method == study.baseline], study.outline
+    found: dict[str, TomlTable] = {row.label: {} for row in rows}
+    families: dict[str, list[Row]] = {}
+    for row in rows:
+        if row.method != study.baseline and row.complete and row.per_topic:
+            families.setdefault(baseline_of(row, baselines).label, []).append(row)
+    for baseline in (each for each in baselines if each.complete and each.label in families):
+        for name, measure in outline.measures.items():
+            systems = {row.label: row.per_topic[name] for row in families[baseline.label]}
+            compared = compare_with_baseline(measure, systems, baseline.per_topic[name], groups)
+            for label, difference in compared.items():
+                found[label][name] = difference
+    return [attrs.evolve(row, against_baseline=found[row.label]) for row in rows]
+
+
+def _ranks(by_row: list[list[Trial]], results_by_key: Mapping[str, TrialResult], study: Study) -> Ranks | None:
+    """Friedman's test and Nemenyi's critical difference. The blocks are the problems, or with one problem the seeds."""
+    name = next(iter(study.outline.measures))
+    trials = [trial for trials in by_row for trial in trials if "optimizer" in trial.variant.settings]
+    problems = len({trial.case.problem for trial in trials})
+    # Whatever is repeated within a block is not independent of it, and so is averaged and not counted.
+    found: dict[str, dict[object, list[float]]] = {}
+    for trial in trials:
+        value = results_by_key[trial.key].training.get(name, np.nan) if trial.key in results_by_key else np.nan
+        block = trial.case.problem if problems > 1 else trial.seed
+        found.setdefault(trial.variant.method, {}).setdefault(block, []).append(value)
+    means = {method: [np.mean(each) for each in blocks.values()] for method, blocks in found.items()}
+    columns = {method: values for method, values in means.items() if not np.isnan(values).any()}
+    if len(columns) < 2 or max(problems, len(study.scenario.seeds)) < 5:
+        return None
+    from scipy import stats
+
+    values = np.array(list(columns.values()))
+    ranks = stats.rankdata(values if study.outline.measures[name].lower_is_better else -values, axis=0)
+    count, repeats = ranks.shape
+    p = float(stats.friedmanchisquare(*values).pvalue) if count > 2 and np.ptp(ranks) else None
+    critical = stats.studentized_range.ppf(1 - ALPHA, count, np.inf) * np.sqrt(count * (count + 1) / (12 * repeats))
+    return Ranks(
+        dict(zip(columns, ranks.mean(axis=1).tolist(), strict=True)),
+        repeats,
+        p,
+        float(critical),
+        "problem" if problems > 1 else "seed",
+    )
+
+
+def _mean_curve(histories: list[list[list[float]]]) -> list[list[float]]:
+    if not histories:
+        return []
+    steps = np.unique(
+        np.linspace(0, max(history[-1][0] for history in histories), _CURVE_POINTS + 1)[1:].round().clip(1)
+    )
+    arrays = map(np.array, histories)
+    best = [history[(np.searchsorted(history[:, 0], steps, "right") - 1).clip(0), 1] for history in arrays]
+    first = max(history[0][0] for history in histories)
+    return [
+        [float(step), float(value)] for step, value in zip(steps, np.mean(best, axis=0), strict=True) if step >= first
+    ]
+
+
+def _mean(values: Iterable[float]) -> float:
+    listed = list(values)
+    return listed[0] if len(set(listed)) == 1 else sum(listed) / len(listed)

@@ -1,0 +1,1 @@
+"""Scenario files: their keys, and reading, expanding and editing them."""

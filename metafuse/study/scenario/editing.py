@@ -1,0 +1,153 @@
+"""A scenario being edited. Whatever is not changed stays as the user wrote it, comments included."""
+
+import contextlib
+import copy
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+import tomlkit.items
+
+from metafuse.components.specs import as_typed, parse_spec
+from metafuse.errors import InputError
+from metafuse.io.output import write_text
+from metafuse.study.scenario import files
+from metafuse.study.trials import TomlTable
+
+_MARKER = re.compile(r" #metafuse:(\d+)$", re.MULTILINE)
+
+
+class Draft:
+    def __init__(self, path: Path) -> None:
+        """A draft of a shipped scenario is saved as a copy in the current folder."""
+        self._saved = files.read_text(path)
+        self._table = files.parse_table(self._saved, path)
+        self.source = path
+        self.target = Path(path.name) if files.is_shipped(path) else path
+        self._on_disk = path.read_bytes() if self.target == path else None
+
+    @property
+    def text(self) -> str:
+        return patched(self._saved, self._table)
+
+    @property
+    def table(self) -> TomlTable:
+        return copy.deepcopy(self._table)
+
+    @property
+    def methods(self) -> dict[str, TomlTable]:
+        methods = self.get("methods")
+        return {k: v for k, v in methods.items() if isinstance(v, dict)} if isinstance(methods, dict) else {}
+
+    @property
+    def changed(self) -> bool:
+        return self.text != self._saved
+
+    def get(self, *path: str) -> Any:
+        value: Any = self._table
+        for key in path:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def set(self, *path: str, value: Any) -> None:
+        """Set a key, or with None remove it."""
+        table = self._table
+        for key in path[:-1]:
+            table = table.setdefault(key, {})
+            if not isinstance(table, dict):
+                raise InputError(f"{key} is not a table; mend that in the file")
+        if value is None:
+            table.pop(path[-1], None)
+        else:
+            table[path[-1]] = value
+
+    def component(self, *path: str) -> tuple[str | None, TomlTable]:
+        """The name and the parameters of the component at this key. One that cannot be read is all name."""
+        spec = self.get(*path)
+        if isinstance(spec, dict):
+            return as_typed(spec["name"]) if "name" in spec else None, {k: v for k, v in spec.items() if k != "name"}
+        with contextlib.suppress(InputError):
+            return (None, {}) if spec is None else parse_spec(as_typed(spec))
+        return as_typed(spec), {}
+
+    def set_component(self, *path: str, name: str | None, values: TomlTable) -> None:
+        as_table = name is not None and (values or isinstance(self.get(*path), dict))
+        self.set(*path, value={"name": name, **values} if as_table else name)
+
+    def add_method(self, name: str, table: TomlTable) -> None:
+        if name in self.methods:
+            raise InputError(f"there is already a method called {name!r}")
+        self.set("methods", name, value=copy.deepcopy(table))
+
+    def save(self) -> None:
+        if (self.target.read_bytes() if self.target.exists() else None) != self._on_disk:
+            cause = "exists already" if self._on_disk is None else "was changed by another program"
+            raise InputError(f"{self.target}: {cause}, so it was left as it is")
+        text = self.text
+        if files.parse_table(text, self.target) != self._table:
+            raise InputError(f"{self.target}: its layout cannot take this change, so it was left as it is")
+        write_text(self.target, text.replace("\n", "\r\n") if b"\r\n" in (self._on_disk or b"") else text)
+        self.source, self._saved, self._on_disk = self.target, text, self.target.read_bytes()
+
+
+def patched(text: str, table: dict[str, Any]) -> str:
+    """The TOML text changed as little as possible, so that it holds `table`.
+
+    tomlkit counts the comments above a heading as part of the table before it. It would add keys below them, and remove
+    them with that table. So they are taken out while it works, and a marker on each heading says where they go back.
+    """
+    marked, comments = _without_comments_above_headings(text)
+    document = tomlkit.parse(marked)
+    _patch(document, tomllib.loads(text), table, depth=0)
+    changed, lines = tomlkit.dumps(document), list[str]()
+    kept = {int(number) for number in _MARKER.findall(changed)}
+    for line in changed.splitlines(keepends=True):
+        if marker := _MARKER.search(line):
+            number = int(marker[1])
+            lines += (
+                comments.pop(each) for each in list(comments) if each == number or (each < number and each not in kept)
+            )
+        lines.append(_MARKER.sub("", line))
+    return "".join([*lines, *comments.values()])
+
+
+def _without_comments_above_headings(text: str) -> tuple[str, dict[int, str]]:
+    """The text with a numbered marker on each heading, and the comments and blank lines that stood above each."""
+    done, pending, comments = "", "", dict[int, str]()
+    for number, line in enumerate(re.findall(r".*\n|.+", text)):
+        if line.strip()[:1] in ("", "#"):
+            pending += line
+            continue
+        if line.lstrip().startswith("[") and _is_complete(done):
+            comments[number], pending, line = pending, "", line.rstrip("\n") + f" #metafuse:{number}\n"
+        done, pending = done + pending + line, ""
+    if not _is_complete(done):  # the last lines close a string
+        return done + pending, comments
+    return done, comments | {len(text): pending}
+
+
+def _is_complete(text: str) -> bool:
+    """False inside an array or a string of several lines, where a line that starts with a bracket is no heading."""
+    try:
+        tomllib.loads(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _patch(place: Any, old: dict[str, Any], new: dict[str, Any], depth: int) -> None:
+    for key in old.keys() - new.keys():
+        del place[key]
+    for key, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(key), dict):
+            _patch(place[key], old[key], value, depth + 1)
+        elif key not in old or repr(old[key]) != repr(value):
+            if isinstance(value, dict) and depth > 1:
+                inline = tomlkit.inline_table()
+                inline.update(value)
+                value = inline
+            if isinstance(place.get(key), tomlkit.items.Table):
+                del place[key]
+            place[key] = value

@@ -1,0 +1,203 @@
+"""A commented scenario for a user's own files."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import attrs
+import tomlkit
+
+from metafuse.components.parameters import REQUIRED, values_of
+from metafuse.components.registry import Registry
+from metafuse.data.doubts import check_labels, check_order, coverage_notes
+from metafuse.data.naming import name_clash, name_runs
+from metafuse.data.reading import load_qrels, load_run
+from metafuse.data.tables import Qrels, Run
+from metafuse.defaults import DEFAULT_EVALUATIONS
+from metafuse.errors import InputError
+from metafuse.io.options import OnBadLine, Reading
+from metafuse.io.output import write_text
+from metafuse.io.sources import PathLike, plain_name
+from metafuse.measures.catalogue import AveragePrecision
+from metafuse.measures.evaluation import Evaluator
+from metafuse.study.scenario.locations import relative_path
+from metafuse.study.trials import TomlTable
+
+_TEMPLATE = """\
+title = {title}
+seed = 1
+measures = ["AP", "nDCG@10"]  # the first is optimised
+
+[data]  # paths start from this file's folder, or from --data; globs such as "runs/*" work too
+qrels = {qrels}
+runs = [
+{runs}]
+{options}on_bad_line = "{on_bad_line}"  # "error" refuses a file with a bad line; "skip" drops such lines
+
+[protocol]
+# folds = 5  # or "odd-even"; or list the held-out topics: test = ["651-700"]
+seeds = 1  # more repeat each search, and average
+
+# Every method is tested against the first. `metafuse plugins list` shows the names and their parameters.
+{methods}
+# Run every method at each of some values:
+# [sweep]
+# normalizer = ["minmax", "zscore", "reciprocal"]
+
+# Make `metafuse run` exit with 1 unless this holds:
+# [[expect]]
+# method = {last}
+# beats = "Best single run"
+# significant = true
+"""
+
+
+def starter_methods(registry: Registry) -> dict[str, TomlTable]:
+    optimizer = registry.default_optimizer("starter")
+    return {
+        "CombSUM": {"fusion": "combsum"},
+        "RRF": {"fusion": "rrf"},
+        "Regression": {"fusion": "regression"},
+        optimizer.upper(): {"fusion": "linear", "optimizer": optimizer, "evaluations": DEFAULT_EVALUATIONS},
+        "Auto": {"fusion": "auto"},
+    }
+
+
+def offered_methods(registry: Registry) -> dict[str, tuple[TomlTable, str]]:
+    """Every installed way to fuse that needs no parameter, as a method's table and a line about it."""
+    offered, starters = {}, starter_methods(registry)
+    for kind in ("fusion", "optimizer"):
+        for name, component in registry.components[kind].items():
+            if name != "linear" and all(each.default is not REQUIRED for each in component.parameters):
+                table = {"fusion": name} if kind == "fusion" else {"fusion": "linear", "optimizer": name}
+                starter = next((each for each, own in starters.items() if table.items() <= own.items()), name)
+                offered[starter] = starters.get(starter, table), component.summary
+    return {name: offered[name] for name in [*starters, *offered]}
+
+
+def _inline(value: object) -> str:
+    array = tomlkit.array()
+    array.append(value)
+    return array.as_string()[1:-1]
+
+
+def write_starter(
+    path: PathLike,
+    qrels: str,
+    runs: Sequence[str],
+    methods: Mapping[str, TomlTable],
+    reading: Reading | None = None,
+) -> None:
+    target, named = Path(path), name_runs(runs, qrels)
+    reading = reading or Reading()
+    reading.check_names(named)
+    if os.path.lexists(target):
+        raise InputError(f"{path}: exists already; choose another name")
+    for file in (qrels, *named.values()):
+        if not Path(file).is_file():
+            raise InputError(f"{file}: No such file")
+
+    def relative(file: PathLike) -> str:
+        return Path(relative_path(Path(file).parent.resolve() / Path(file).name, target.parent.resolve())).as_posix()
+
+    def text(value: str) -> str:
+        return tomlkit.string(value).as_string()
+
+    entries = [
+        relative(file) if name == plain_name(file) else f"{name}={relative(file)}" for name, file in named.items()
+    ]
+    content = _TEMPLATE.format(
+        title=text(f"Fusing {len(named)} runs"),
+        qrels=text(relative(qrels)),
+        runs="".join(f"    {text(entry)},\n" for entry in entries),
+        options="".join(
+            f"{key} = {_inline(value)}\n" for key, value in values_of(reading).items() if value and key != "on_bad_line"
+        ),
+        on_bad_line=reading.on_bad_line,
+        methods=tomlkit.dumps({"methods": methods}),
+        last=text(list(methods)[-1]),
+    )
+    write_text(target, content)
+
+
+@attrs.frozen
+class Picked:
+    path: Path
+    role: str
+    score: float | None = None
+    notes: tuple[str, ...] = ()
+    error: str = ""
+
+
+@attrs.define
+class Selection:
+    on_bad_line: OnBadLine = "error"
+    qrels_path: Path | None = None
+    run_paths: list[Path] = attrs.Factory(list)
+    _read: dict[tuple[Path, str, str], Qrels | Run | str] = attrs.Factory(dict)
+    _scored: dict[tuple[Path, Path | None, str], Picked] = attrs.Factory(dict)
+
+    def add(self, path: Path) -> None:
+        """The first file that reads as judgments is taken for the qrels, and any other for a run."""
+        if path == self.qrels_path or path in self.run_paths:
+            return
+        if self.qrels_path is None and self._looks_like_qrels(path):
+            self.qrels_path = path
+        else:
+            self.run_paths.append(path)
+
+    def use_as_qrels(self, path: Path) -> None:
+        self.remove(path)
+        self.qrels_path = path
+
+    def remove(self, path: Path) -> None:
+        self.run_paths = [each for each in self.run_paths if each != path]
+        self.qrels_path = None if path == self.qrels_path else self.qrels_path
+
+    def picked(self) -> list[Picked]:
+        rows, names = [], dict[str, Path]()
+        if self.qrels_path:
+            qrels = self._table(self.qrels_path, "qrels")
+            found = {"error": qrels} if isinstance(qrels, str) else {"notes": qrels.notes}
+            rows.append(Picked(self.qrels_path, "qrels", **found))
+        for path in self.run_paths:
+            key, name = (path, self.qrels_path, self.on_bad_line), plain_name(path)
+            if key not in self._scored:
+                self._scored[key] = self._score(path)
+            clash = names.setdefault(name, path) != path
+            rows.append(
+                Picked(path, "run", error=str(name_clash(name, names[name], path))) if clash else self._scored[key]
+            )
+        return rows
+
+    def _score(self, path: Path) -> Picked:
+        run = self._table(path, "run")
+        qrels = self._table(self.qrels_path, "qrels") if self.qrels_path else None
+        if not isinstance(run, Run):
+            return Picked(path, "run", error=str(run))
+        if not isinstance(qrels, Qrels):
+            return Picked(path, "run", notes=run.notes)
+        try:
+            check_labels(qrels, 1)
+            check_order([run], qrels)
+            notes = (*run.notes, *coverage_notes(qrels, [run]))
+        except InputError as error:
+            return Picked(path, "run", error=str(error))
+        return Picked(path, "run", Evaluator(qrels, {"AP": AveragePrecision()})(run).means["AP"], notes)
+
+    def _looks_like_qrels(self, path: Path) -> bool:
+        qrels = self._table(path, "qrels")
+        # Three-column ranks would pass for labels, but no grading scale is that long.
+        return "qrel" in path.name.lower() if isinstance(qrels, str) else bool(qrels.values.max() < 10)
+
+    def _table(self, path: Path, role: str) -> Qrels | Run | str:
+        key = path, role, self.on_bad_line
+        if key not in self._read:
+            try:
+                reading = Reading(on_bad_line=self.on_bad_line)
+                self._read[key] = (
+                    load_qrels(path, reading) if role == "qrels" else load_run(path, plain_name(path), reading)
+                )
+            except InputError as error:
+                self._read[key] = str(error)
+        return self._read[key]

@@ -1,0 +1,163 @@
+"""Expanding a scenario's methods and its sweep into variants."""
+
+import copy
+import itertools
+import math
+from collections.abc import Collection, Sequence
+
+from metafuse.components.parameters import ParameterError, at_key
+from metafuse.components.registry import Registry
+from metafuse.components.specs import parse_spec
+from metafuse.errors import InputError, explained, quoted, unknown
+from metafuse.search.loop import supports
+from metafuse.study.kinds.base import Outline, StudyKind
+from metafuse.study.scenario.files import BUDGETS, COMPONENT_KEYS, flattened, set_key
+from metafuse.study.scenario.keys import Scenario
+from metafuse.study.trials import TomlTable, Variant
+
+MAX_ROWS = 10_000
+EVERY_OPTIMIZER = "*"
+
+
+def points_of(scenario: Scenario) -> list[TomlTable]:
+    """Every combination of the swept values; without a sweep, one empty point."""
+    axes = flattened(scenario.sweep)
+    for key, values in axes.items():
+        if not isinstance(values, list) or not values or len({repr(each) for each in values}) < len(values):
+            raise ParameterError(f"sweep.{key}", f"{quoted(values)} is not accepted; give a list of different values")
+    rows = math.prod(map(len, axes.values())) * len(scenario.methods)
+    if rows > MAX_ROWS:
+        raise ParameterError("sweep", f"too large: it makes {rows:,} rows of results, and the limit is {MAX_ROWS:,}")
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def variants_of(kind: StudyKind, outline: Outline, points: list[TomlTable], optimizers: list[str]) -> list[Variant]:
+    """A swept or default key goes to every method on which it has a bearing, and must have one on some.
+
+    A method has one variant for each combination of the swept keys that apply to it.
+    """
+    scenario = kind.scenario
+    tables, extra, defaults = _method_tables(scenario, optimizers), outline.added_methods, _defaults(scenario)
+    if taken := extra.keys() & tables.keys():
+        raise ParameterError(f"methods.{min(taken)}", "this name is taken by the row that best_member adds")
+    used, offered, variants = set(outline.data_keys), set[str](), dict[str, Variant]()
+
+    def add(name: str, point: TomlTable, keys: Collection[str], settings: TomlTable) -> None:
+        own = {key: value for key, value in point.items() if key in keys or key in outline.data_keys}
+        variants.setdefault(repr((name, own)), Variant(name, own, settings))
+        used.update(own)
+
+    for point in points:
+        for name, table in tables.items():
+            prefix = f"methods.{name}."
+            # A key for this one method prevails over the same key for all.
+            swept = {key: key for key in point if not key.startswith("methods.")}
+            swept |= {key.removeprefix(prefix): key for key in point if key.startswith(prefix)}
+            if swept.keys() >= BUDGETS:
+                raise ParameterError("sweep", "sweep the budget as evaluations or as iterations, not both")
+            method, applied = _MethodTable(kind, table, f"methods.{name}"), []
+            for key in sorted(defaults.keys() | swept.keys(), key=_stage):
+                if key in swept:
+                    applied += [swept[key]] if method.apply(key, point[swept[key]], "sweep") else []
+                elif not method.states(key):
+                    method.apply(key, defaults[key], "defaults")
+            offered |= method.keys
+            add(name, point, applied, method.settings)
+        for name, settings in extra.items():
+            add(name, point, (), settings)
+    # A default may outlive the last method that needs it, but must still make sense for a new one.
+    spare = _MethodTable(kind, kind.new_method(kind.registry), "defaults")
+    unused = {f"sweep.{key}": key for key in points[0] if key not in used}
+    unused |= {
+        f"defaults.{key}": key
+        for key in defaults
+        if key not in offered and not spare.apply(key, defaults[key], "defaults")
+    }
+    if unused:
+        path, key = min(unused.items())
+        raise ParameterError(path, "no method has it: " + unknown("key", key, [*outline.data_keys, *sorted(offered)]))
+    # The rows that share their data stand together, method by method.
+    places = {each: place for place, each in enumerate(dict.fromkeys(_data_of(point, outline) for point in points))}
+    methods = [*tables, *extra]
+    return sorted(
+        variants.values(), key=lambda each: (places[_data_of(each.point, outline)], methods.index(each.method))
+    )
+
+
+def _data_of(point: TomlTable, outline: Outline) -> str:
+    return repr([point.get(key) for key in outline.data_keys])
+
+
+class _MethodTable:
+    """A method's table while defaults and swept values go in."""
+
+    def __init__(self, kind: StudyKind, table: TomlTable, origin: str) -> None:
+        self._kind, self._table = kind, copy.deepcopy(table)
+        self.settings = self._resolved(origin)
+
+    @property
+    def keys(self) -> set[str]:
+        """The keys that have a bearing on the method as it stands."""
+        keys = {*self.settings, *flattened(self.settings)} - {"measure", "depth"}
+        return keys | BUDGETS if "evaluations" in keys else keys
+
+    def states(self, key: str) -> bool:
+        head, _, parameter = key.partition(".")
+        own = self._table.get(head)
+        if parameter:
+            return parameter in (parse_spec(own)[1] if isinstance(own, str) else own or {})
+        return bool(self._table.keys() & (BUDGETS if key in BUDGETS else {key}))
+
+    def apply(self, key: str, value: object, origin: str) -> bool:
+        if key not in self.keys:
+            return False
+        head, *rest = key.split(".")
+        if rest:
+            self._table.setdefault(head, self.settings[head]["name"])
+        set_key(self._table, [head, *rest], copy.deepcopy(value))
+        self.settings = self._resolved(origin)
+        return True
+
+    def _resolved(self, origin: str) -> TomlTable:
+        with at_key(origin):
+            return self._kind.resolve(self._table)
+
+
+def _stage(key: str) -> tuple[int, str]:
+    """Components are chosen first, since they decide which other keys have a bearing."""
+    return (COMPONENT_KEYS.index(key) if key in COMPONENT_KEYS else len(COMPONENT_KEYS)), key
+
+
+def _defaults(scenario: Scenario) -> TomlTable:
+    """A table with a `name` is a whole component; any other holds parameters for whichever a method has."""
+    whole = {key: value for key, value in scenario.defaults.items() if isinstance(value, dict) and "name" in value}
+    return flattened({key: value for key, value in scenario.defaults.items() if key not in whole}) | whole
+
+
+def usable_optimizers(scenario: Scenario, dimensions: Sequence[int], registry: Registry) -> tuple[list[str], list[str]]:
+    """The optimizers that `"*"` stands for, and a note on each that cannot take part."""
+    if all(table.get("optimizer") != EVERY_OPTIMIZER for table in scenario.methods.values()):
+        return [], []
+    names, notes = [], []
+    for name in registry.components["optimizer"]:
+        try:
+            optimizer = registry.create("optimizer", name)
+            registry.spec_of(optimizer)
+            if beyond := [each for each in dimensions if not supports(optimizer, each)]:
+                raise InputError(f"it does not work in {beyond[0]} dimensions")
+            names.append(name)
+        except Exception as error:
+            notes.append(f"the optimizer {name!r} is left out: {explained(error)}")
+    return names, notes
+
+
+def _method_tables(scenario: Scenario, optimizers: list[str]) -> dict[str, TomlTable]:
+    """The methods, with one for each optimizer where that is asked for."""
+    tables: dict[str, TomlTable] = {}
+    for written, table in scenario.methods.items():
+        pattern = written if "*" in written else f"{written} *"
+        every = {pattern.replace("*", each): table | {"optimizer": each} for each in optimizers}
+        for name, own in (every if table.get("optimizer") == EVERY_OPTIMIZER else {written: table}).items():
+            if tables.setdefault(name, own) is not own:
+                raise ParameterError(f"methods.{name}", "two methods have this name")
+    return tables
