@@ -1,4 +1,8 @@
-"""The command line. Commands parse, call and draw; each imports what it needs only when it runs."""
+"""The `metafuse` command.
+
+Each subcommand parses its arguments, calls the library and prints the result. It imports the library only when it runs,
+so that start-up stays fast.
+"""
 
 import codecs
 import gc
@@ -31,7 +35,7 @@ _PLAIN_MARKS = {"▲": "^", "▼": "v", "†": "!", "█": "#", "…": "..."}
 def cli(context: click.Context) -> None:
     """Learn how to fuse the rankings of several search systems.
 
-    With no command it opens the terminal UI. To see it work, try `metafuse run demo`.
+    Without a command, metafuse opens its terminal UI. To see it work, try `metafuse run demo`.
     """
     if context.invoked_subcommand is None and has_terminal():
         context.invoke(tui, plugins=())
@@ -40,28 +44,33 @@ def cli(context: click.Context) -> None:
 
 
 def _in_plain_letters(error: Any) -> tuple[str, int]:
-    """Stand-ins for the characters that the output's encoding lacks."""
+    """Return ASCII replacements for the characters that the output's encoding cannot represent."""
     lacking = error.object[error.start : error.end]
     return "".join(_PLAIN_MARKS.get(each) or ascii(each)[1:-1] for each in lacking), error.end
 
 
 def main() -> None:
-    # The work is spread over threads of our own, with which BLAS's would only compete.
+    # metafuse runs its own threads, and BLAS threads would only compete with them.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
-    # Importing numba and SciPy makes many objects and little garbage, so the usual collections only cost time.
+    # Importing numba and SciPy creates many objects but little garbage, so frequent collections only waste time.
     gc.set_threshold(50_000)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter must not end the command
+    # A character that the console cannot show must not make the command fail.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         codecs.register_error("metafuse", _in_plain_letters)
         sys.stdout.reconfigure(errors="metafuse")
     try:
         cli(prog_name="metafuse")
-    except OSError as error:  # files have their own messages, so this is nearly always standard output
+    # Errors on files are reported where they occur, so this one is nearly always about standard output.
+    except OSError as error:
         say("error", f"{error.filename or 'standard output'}: {error.strerror or error}")
-        os._exit(Commands.BAD_INPUT)  # an ordinary exit would try to write the rest again
+        # An ordinary exit would try to flush the unwritten output again.
+        os._exit(Commands.BAD_INPUT)
     except SystemExit as stop:
-        if stop.code == Commands.INTERRUPTED:  # without waiting for threads that may be deep in a plugin
+        # Exit without waiting for threads, which may be busy in a plugin.
+        if stop.code == Commands.INTERRUPTED:
             sys.stdout.flush()
             os._exit(Commands.INTERRUPTED)
-        gc.freeze()  # nor is there any need to collect on the way out
+        # Skip the garbage collection at exit, which only wastes time.
+        gc.freeze()
         raise

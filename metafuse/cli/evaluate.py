@@ -1,4 +1,4 @@
-"""`metafuse eval`."""
+"""The command `metafuse eval`."""
 
 from typing import Any
 
@@ -18,15 +18,15 @@ from metafuse.defaults import DEFAULT_MEASURES
     "measures",
     multiple=True,
     metavar="MEASURE",
-    help=f"Repeat for more.  [default: {', '.join(DEFAULT_MEASURES)}]",
+    help=f"A measure to report. Repeat the option for several.  [default: {', '.join(DEFAULT_MEASURES)}]",
 )
-@click.option("-q", "--per-topic", is_flag=True, help="Show every topic's values too.")
+@click.option("-q", "--per-topic", is_flag=True, help="Also show the scores of each topic.")
 @click.option(
     "-l",
     "--rel",
     type=click.IntRange(0),
     metavar="N",
-    help="The lowest relevant label, for measures that name none.",
+    help="The lowest label that counts as relevant, for measures that do not set their own.",
 )
 @click.option("-J", "--judged-only", is_flag=True, help="Remove unjudged documents from the rankings first.")
 @click.option(
@@ -39,17 +39,21 @@ from metafuse.defaults import DEFAULT_MEASURES
 @click.option(
     "--shared-topics",
     is_flag=True,
-    help="Average over the topics that every run answers, not all judged ones.",
+    help="Average over the topics that every run answers, instead of all judged topics.",
 )
 @click.option("-c", "complete", is_flag=True, help="Average over all judged topics, as trec_eval -c does.  [default]")
 @click.option("--baseline", metavar="NAME", help="The run that the others are tested against.  [default: the first]")
-@click.option("--trec", is_flag=True, help="Print trec_eval's three columns, by default with its measures.")
+@click.option(
+    "--trec",
+    is_flag=True,
+    help="Print in trec_eval's three-column format. The default measures are then trec_eval's too.",
+)
 @options.as_json
 @options.reading
 @options.jobs
 @options.plugin
 def evaluate(qrels: str, runs: tuple[str, ...], measures: tuple[str, ...], **given: Any) -> None:
-    """Score runs against relevance judgments, and test their differences.
+    """Score runs against relevance judgments, and test their differences for significance.
 
     A RUN is a file, a folder of runs, NAME=PATH, or - for standard input.
     """

@@ -1,4 +1,4 @@
-"""`metafuse fair eval` and `metafuse fair rank`."""
+"""The commands `metafuse fair eval` and `metafuse fair rank`."""
 
 from typing import Any
 
@@ -11,16 +11,24 @@ _task = click.option(
     type=click.Choice(["rerank", "retrieval"]),
     default="rerank",
     show_default=True,
-    help="Order the given candidates, or find 100 documents in the corpus.",
+    help="The track's task: rerank the given candidates, or retrieve 100 documents from the corpus.",
 )
 _column = click.option(
-    "--group-column", metavar="NAME", help="The column of labels, where --groups is a table with a header."
+    "--group-column", metavar="NAME", help="The column that holds the groups, if --groups is a table with a header."
 )
 _patience = click.option(
-    "--patience", type=float, default=0.5, show_default=True, help="A user's chance of going on to the next document."
+    "--patience",
+    type=float,
+    default=0.5,
+    show_default=True,
+    help="The probability that a user goes on to the next document.",
 )
 _stop = click.option(
-    "--stop", type=float, default=0.5, show_default=True, help="A user's chance of stopping at a relevant one."
+    "--stop",
+    type=float,
+    default=0.5,
+    show_default=True,
+    help="The probability that a user stops at a relevant document.",
 )
 
 
@@ -32,7 +40,9 @@ def fair() -> None:
 @fair.command("eval")
 @click.argument("run")
 @click.option("--sample", required=True, metavar="FILE", help="The judged queries: the track's JSON Lines, or qrels.")
-@click.option("--groups", metavar="FILE", help="Labels of documents or authors; `none` makes each document a group.")
+@click.option(
+    "--groups", metavar="FILE", help="The groups of the documents or authors; `none` makes each document its own group."
+)
 @_column
 @_task
 @click.option("--sequence", metavar="FILE", help="Check that the run is a valid answer to this sequence.")
@@ -41,19 +51,21 @@ def fair() -> None:
     type=click.Choice(["document", "author"]),
     default="document",
     show_default=True,
-    help="Documents, as published; or a share for each author, as in the track's text.",
+    help="Count exposure per document, as the published results do, or per author, as the track's text says.",
 )
-@click.option("--paper-authors", metavar="FILE", help="Each document's authors, for labels of authors.")
+@click.option(
+    "--paper-authors", metavar="FILE", help="Each document's authors. This is needed if --groups lists authors."
+)
 @_patience
 @_stop
-@click.option("--binary", is_flag=True, help="Count every positive grade as 1.")
-@click.option("--per-query", is_flag=True, help="Show every query's figures too.")
+@click.option("--binary", is_flag=True, help="Count every positive label as 1.")
+@click.option("--per-query", is_flag=True, help="Also show the scores of each query.")
 @options.as_json
 @options.reading
 def evaluate(run: str, as_json: bool, per_query: bool, **given: Any) -> None:
     """Measure the expected exposure of a run.
 
-    RUN is the track's JSON Lines, its converted TREC-style form, or any ordinary run.
+    RUN is a file in the track's JSON Lines format, the TREC-style conversion of such a file, or any ordinary run.
     """
     from metafuse.fairness.api import fair_evaluate
     from metafuse.reports.command_tables import exposure_sections
@@ -71,10 +83,12 @@ def evaluate(run: str, as_json: bool, per_query: bool, **given: Any) -> None:
 def _definition(grouped: bool, given: dict[str, Any]) -> str:
     as_in_track = (given["patience"], given["stop"]) == (0.5, 0.5)
     if not grouped:
-        return "with each document as its own group; the published figure needs --groups"
+        return "with each document as its own group; the published score needs --groups"
     if given["unit"] == "author":
-        return "with a share for each author" + ("; `delta` is the track text's figure" if as_in_track else "")
-    return "over groups of documents" + ("; `difference` is defined as the published figure" if as_in_track else "")
+        return "with a share for each author" + (
+            "; `delta` is the score that the track's text defines" if as_in_track else ""
+        )
+    return "over groups of documents" + ("; `difference` is defined as the published score" if as_in_track else "")
 
 
 @fair.command(cls=options.WithComponents, kinds=["policy", "optimizer"])
@@ -85,12 +99,16 @@ def _definition(grouped: bool, given: dict[str, Any]) -> str:
 @click.option("--train", required=True, metavar="FILE", help="Judged queries to learn from.")
 @click.option("--papers", required=True, metavar="FILE", help="Titles, years and citations.")
 @click.option("--paper-authors", required=True, metavar="FILE", help="Each document's authors.")
-@click.option("--features", metavar="FILE", help="A table of outside scores for pairs of query and document.")
+@click.option("--features", metavar="FILE", help="A table of external scores for query-document pairs.")
 @click.option("--estimates", metavar="FILE", help="A run, such as a fused one, that estimates relevance.")
-@click.option("--groups", metavar="FILE", help="Show the groups to the policy. The track hid them.")
+@click.option(
+    "--groups", metavar="FILE", help="Let the policy see these groups. The track hid them from its participants."
+)
 @_column
 @click.option(
-    "--policy", metavar="NAME", help="The policy.  [default: balance, or with groups group-controller; tuned]"
+    "--policy",
+    metavar="NAME",
+    help="The ranking policy.  [default: a tuned balance, or a tuned group-controller with --groups]",
 )
 @click.option("--optimizer", metavar="NAME", help="Tune the policy and the signal weights with this optimizer.")
 @click.option(
@@ -99,18 +117,23 @@ def _definition(grouped: bool, given: dict[str, Any]) -> str:
     default=40,
     show_default=True,
     metavar="N",
-    help="Settings that tuning may try.",
+    help="The number of settings that tuning may try.",
 )
-@click.option("--utility-weight", type=float, metavar="X", help="Tuning minimises difference less X times utility.")
+@click.option(
+    "--utility-weight",
+    type=float,
+    metavar="X",
+    help="The weight of utility in tuning, which minimises difference - X * utility.",
+)
 @_task
 @_patience
 @_stop
-@click.option("-o", "--output", required=True, metavar="RUN.jsonl", help="Where the run goes.")
+@click.option("-o", "--output", required=True, metavar="RUN.jsonl", help="The file to write the run to.")
 @options.seed
 @options.reading
 @options.plugin
 def rank(output: str, plugins: tuple[str, ...], **given: Any) -> None:
-    """Answer a sequence of queries so that exposure follows relevance."""
+    """Answer a sequence of queries so that documents get exposure according to their relevance."""
     from metafuse.components.specs import format_spec
     from metafuse.fairness.api import fair_rank
     from metafuse.io.output import check_output

@@ -1,4 +1,4 @@
-"""`metafuse train`, `fuse` and `explain`."""
+"""The commands `metafuse train`, `metafuse fuse` and `metafuse explain`."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_FOLDS, DEFAULT_NORMALIZER
 @click.command(cls=options.WithComponents, kinds=["fusion", "normalizer", "optimizer"], with_settings=True)
 @click.argument("qrels")
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...")
-@click.option("-o", "--output", required=True, metavar="MODEL.json", help="Where the model goes.")
+@click.option("-o", "--output", required=True, metavar="MODEL.json", help="The file to write the model to.")
 @click.option(
     "-m",
     "--measure",
@@ -19,13 +19,13 @@ from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_FOLDS, DEFAULT_NORMALIZER
     multiple=True,
     default=["AP"],
     metavar="MEASURE",
-    help="The first is optimised; more are reported.  [default: AP]",
+    help="The measure to optimise. Repeat the option to report other measures too.  [default: AP]",
 )
 @click.option(
     "--folds",
     type=click.IntRange(0),
     metavar="K",
-    help=f"Folds of the cross-validation; 0 skips it.  [default: {DEFAULT_FOLDS}]",
+    help=f"The number of cross-validation folds; 0 skips cross-validation.  [default: {DEFAULT_FOLDS}]",
 )
 @click.option(
     "--depth",
@@ -33,7 +33,7 @@ from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_FOLDS, DEFAULT_NORMALIZER
     default=DEFAULT_DEPTH,
     show_default=True,
     metavar="N",
-    help="Documents kept for each topic.",
+    help="The number of documents to keep for each topic.",
 )
 @options.topic_groups
 @options.seed
@@ -42,7 +42,7 @@ from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_FOLDS, DEFAULT_NORMALIZER
 @options.reading
 @options.plugin
 def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, ...], **given: Any) -> None:
-    """Learn how to fuse runs: report a cross-validated figure, then fit a model on all topics.
+    """Learn how to fuse runs: report a cross-validated score, then fit a model on all topics.
 
     A RUN is a file, a folder of runs, NAME=PATH, or - for standard input.
     """
@@ -92,18 +92,18 @@ def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, .
     "--output",
     required=True,
     metavar="OUT",
-    help="The fused run: TREC text, .json or .parquet; - for standard output.",
+    help="The file to write the fused run to: TREC text, .json or .parquet. Use - for standard output.",
 )
 @click.option("--model", metavar="MODEL.json", help="A model from `metafuse train`. It finds its runs by name.")
-@click.option("--fusion", metavar="NAME", help="A fusion that needs no judgments, such as rrf.")
+@click.option("--fusion", metavar="NAME", help="A fusion method that needs no judgments, such as rrf.")
 @click.option("--normalizer", metavar="NAME", help=f"How scores are made comparable.  [default: {DEFAULT_NORMALIZER}]")
 @click.option(
     "--depth",
     type=click.IntRange(1),
     metavar="N",
-    help=f"Documents kept for each topic.  [default: {DEFAULT_DEPTH}, or the model's]",
+    help=f"The number of documents to keep for each topic.  [default: {DEFAULT_DEPTH}, or the model's]",
 )
-@click.option("--tag", default="metafuse", show_default=True, help="The run tag of a TREC file.")
+@click.option("--tag", default="metafuse", show_default=True, help="The run tag to write in a TREC file.")
 @options.reading
 @options.jobs
 @options.plugin
@@ -136,14 +136,19 @@ def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | No
 @click.argument("model")
 @click.argument("qrels")
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...")
-@click.option("-m", "--measure", metavar="MEASURE", help="[default: the one that the model was trained for]")
+@click.option(
+    "-m",
+    "--measure",
+    metavar="MEASURE",
+    help="The measure to report.  [default: the one that the model was trained for]",
+)
 @click.option(
     "--folds",
     type=click.IntRange(0),
     default=DEFAULT_FOLDS,
     show_default=True,
     metavar="K",
-    help="For the weights' spread, if the model was trained without folds.",
+    help="The number of folds for estimating how much the weights vary, if the model was trained without folds.",
 )
 @options.as_json
 @options.jobs
@@ -151,7 +156,7 @@ def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | No
 @options.reading
 @options.plugin
 def explain(model: str, qrels: str, runs: tuple[str, ...], **given: Any) -> None:
-    """Show what each run adds to a model, and on which topics it gains and loses."""
+    """Show what each run adds to a model, and on which topics the model gains and loses."""
     import attrs
 
     from metafuse.fusion import explanation

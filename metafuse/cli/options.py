@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""What the commands share: common options, plugin loading, and the reporting of errors and warnings."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -18,17 +18,20 @@ _READING = {
         "--distances",
         multiple=True,
         metavar="NAME",
-        help="In this run, a lower score is better. NAME may hold * and ?, here and in the next two options.",
+        help="A run in which a lower score is better. NAME may use the wildcards * and ?, as in --by-rank and --as-is.",
     ),
     "by_rank": click.option("--by-rank", multiple=True, metavar="NAME", help="Order this run by its rank column."),
     "as_is": click.option(
-        "--as-is", multiple=True, metavar="NAME", help="Take this run by its scores, whatever looks wrong with it."
+        "--as-is",
+        multiple=True,
+        metavar="NAME",
+        help="Accept this run with its scores as they are, even if it looks wrong.",
     ),
     "column": click.option(
         "--column",
         multiple=True,
         metavar="ROLE=NAME",
-        help="The column of a table that holds the topic, document, score, rank or label.",
+        help="Name a column of a table. ROLE is topic, document, score, rank or label.",
     ),
     "on_bad_line": click.option(
         "--on-bad-line",
@@ -46,10 +49,12 @@ plugin = click.option("--plugin", "plugins", multiple=True, metavar="FILE", help
 topic_groups = click.option(
     "--topic-groups",
     metavar="FILE|none",
-    help="Lines of a topic and its group, which stays in one fold.  "
+    help="A file with a topic and its group on each line. The topics of a group stay in one fold.  "
     "[default: topics with nearly the same relevant documents form a group]",
 )
-jobs = click.option("--jobs", "-j", type=click.IntRange(1, 4096), metavar="N", help="Threads.  [default: all cores]")
+jobs = click.option(
+    "--jobs", "-j", type=click.IntRange(1, 4096), metavar="N", help="The number of threads.  [default: all cores]"
+)
 seed = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, metavar="N", help="Random seed.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 
@@ -62,11 +67,12 @@ def reading(command: Command) -> Command:
 
 
 def reading_in(given: dict[str, Any]) -> "ReadingOptions":
+    """Pick the reading options out of a command's arguments."""
     return cast("ReadingOptions", {key: given[key] for key in _READING})
 
 
 def method_settings() -> list["Parameter"]:
-    """The settings that `train` offers. A budget in iterations is for scenarios, which follow the paper."""
+    """Return the settings that `train` has options for. `iterations` is only for scenarios that follow the paper."""
     from metafuse.components.parameters import parameters
     from metafuse.fusion.settings import Settings
 
@@ -90,7 +96,10 @@ def note_unused_normalizer(registry: "Registry", fusion: str | None, normalizer:
 
 
 def registry_for(plugins: Sequence[str]) -> "Registry":
-    """The installed plugins and these files. A named file that cannot be used is an error; others only warn."""
+    """Return a registry of the installed plugins and the given plugin files.
+
+    A given file that cannot be loaded is an error. A broken installed plugin causes only a warning.
+    """
     from metafuse.components.plugins import LooseFile
     from metafuse.components.registry import registry_with
     from metafuse.errors import InputError
@@ -104,7 +113,7 @@ def registry_for(plugins: Sequence[str]) -> "Registry":
 
 
 class WithComponents(click.Command):
-    """A command whose help ends with the installed components of some kinds."""
+    """A command whose help ends with a list of the installed components of the given kinds."""
 
     def __init__(self, *args: object, kinds: Sequence["Kind"], with_settings: bool = False, **options: object) -> None:
         super().__init__(*args, **options)  # type: ignore[arg-type]
@@ -127,6 +136,8 @@ class WithComponents(click.Command):
 
 
 class Commands(click.Group):
+    """A group of commands that prints errors and warnings without tracebacks, and sets the exit code."""
+
     FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
     def invoke(self, context: click.Context) -> Any:
@@ -138,7 +149,8 @@ class Commands(click.Group):
         except MetafuseError as error:
             say("error", error)
             context.exit(self.BAD_INPUT if isinstance(error, InputError) else self.FAILED)
-        except SystemExit as error:  # commands end through click, so only a plugin raises this
+        # Commands exit through click, so only a plugin can have raised this.
+        except SystemExit as error:
             say("error", f"a plugin called sys.exit({error.code!r}) before the command had finished")
             context.exit(self.FAILED)
         except KeyboardInterrupt:

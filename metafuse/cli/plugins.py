@@ -1,4 +1,4 @@
-"""`metafuse plugins list`, `check` and `new`."""
+"""The commands `metafuse plugins list`, `metafuse plugins check` and `metafuse plugins new`."""
 
 import importlib.util
 import itertools
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def plugins() -> None:
-    """List, check and start plugins."""
+    """List, check and create plugins."""
 
 
 @plugins.command("list")
@@ -31,7 +31,10 @@ def plugins() -> None:
 @options.as_json
 @options.plugin
 def list_(name: str | None, as_json: bool, plugins: tuple[str, ...]) -> None:
-    """Show every component with its origin and parameters, and any plugin that failed. NAME shows one in full."""
+    """List every component with its origin and parameters, and any plugin that failed to load.
+
+    Give a NAME to see that component in full.
+    """
     from metafuse.components.registry import Registry
     from metafuse.reports.terminal import print_json, show
 
@@ -101,6 +104,7 @@ def new(name: str) -> None:
 
 
 def write_package(name: str, registry: "Registry") -> None:
+    """Create the folder `name`, and fill it with an optimizer plugin made from the templates."""
     from metafuse.io.output import write_text
 
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", name):

@@ -1,4 +1,4 @@
-"""`metafuse run`, `init` and `report`."""
+"""The commands that work with studies: `metafuse run`, `init`, `report` and `tui`."""
 
 import os
 import shlex
@@ -14,28 +14,32 @@ from metafuse.cli.options import Commands
 
 @click.command()
 @click.argument("scenario")
-@click.option("--data", metavar="DIR", help="The folder that data paths start from.  [default: the scenario's]")
-@click.option("--out", metavar="DIR", help="Where results go.  [default: results/<scenario>]")
+@click.option(
+    "--data",
+    metavar="DIR",
+    help="The folder that the scenario's data paths are relative to.  [default: the scenario's folder]",
+)
+@click.option("--out", metavar="DIR", help="The folder to write the results to.  [default: results/<scenario>]")
 @click.option(
     "--set",
     "overrides",
     multiple=True,
     metavar="KEY=VALUE",
-    help="Override a key of the scenario; no VALUE removes it.",
+    help="Override a key of the scenario. An empty VALUE removes the key.",
 )
 @click.option(
     "--events",
     metavar="FILE",
-    help="Log every event as JSON Lines; - for standard output, in place of the table.",
+    help="Log every event to this file as JSON Lines. With -, events go to standard output instead of the table.",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask cluster.")
 @click.option("--on-bad-line", type=click.Choice(["error", "skip"]), help="Override the scenario's data.on_bad_line.")
 @options.jobs
 @options.plugin
 def run(scenario: str, overrides: tuple[str, ...], events: str | None, **given: Any) -> None:
-    """Run a study. Run it again to resume it, or to redo just what an edit has touched.
+    """Run a study. Run it again to resume it, or to redo only the trials that an edit affects.
 
-    SCENARIO is a TOML file or the name of a shipped one, such as `demo`.
+    SCENARIO is a TOML file or the name of a built-in scenario, such as `demo`.
     """
     from metafuse.cli.study_output import follow, print_results
     from metafuse.headless import write_reports
@@ -49,7 +53,8 @@ def run(scenario: str, overrides: tuple[str, ...], events: str | None, **given: 
     runner = Runner(study, given["out"], jobs=given["jobs"], scheduler=given["scheduler"])
     if events and events != "-":
         runner.check_log(events)
-    with locked(runner.out):  # until the reports are written too
+    # Hold the lock until the reports have been written too.
+    with locked(runner.out):
         results = follow(runner, events)
         if results is None or results.status == "cancelled":
             click.echo("Interrupted. Finished trials are kept; the same command resumes.", err=True)
@@ -57,7 +62,8 @@ def run(scenario: str, overrides: tuple[str, ...], events: str | None, **given: 
         try:
             if events != "-":
                 print_results(results)
-        finally:  # a closed pipe must not cost the reports
+        # Write the reports even if standard output is a closed pipe.
+        finally:
             write_reports(results, runner.out)
     click.echo(f"Results and reports are in {runner.out}", err=True)
     click.get_current_context().exit(results.exit_code)
@@ -96,7 +102,7 @@ def report(folder: str) -> None:
     "--data",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The folder that data paths start from.",
+    help="The folder that the scenario's data paths are relative to.",
 )
 @options.jobs
 @options.plugin
@@ -110,7 +116,7 @@ def tui(scenario: str | None, data: Path | None, jobs: int | None, plugins: tupl
 
     app = MetafuseApp(Registry(plugins), find_scenario(scenario) if scenario else None, data, jobs)
     app.run()
-    # A cancelled trial may still be deep in a plugin, and must not keep the user waiting.
+    # Exit without waiting for a cancelled trial, which may still be busy in a plugin.
     sys.stdout.flush()
     os._exit(app.return_code or 0)
 

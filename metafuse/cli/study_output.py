@@ -1,4 +1,4 @@
-"""A study on the terminal: progress while it runs, and its table when it ends."""
+"""Showing a study in the terminal: its progress and event log while it runs, and its table when it ends."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ from metafuse.study.run.runner import Runner
 
 
 def follow(runner: Runner, log_path: str | None) -> Results | None:
-    """Run the study to its end, or to Ctrl-C. There are no results if that came before the data was read."""
+    """Run the study until it ends or the user presses Ctrl-C. Return None if it stopped before its data was read."""
     tally, results, reported = Tally(), None, set()
     with (
         _cancelling(runner),
@@ -53,7 +53,7 @@ def print_results(results: Results) -> None:
 
 @contextlib.contextmanager
 def _cancelling(runner: Runner) -> Iterator[None]:
-    """Ctrl-C, or a CI system's SIGTERM, asks the runner to stop, so that it can store what it has."""
+    """Make Ctrl-C and SIGTERM (which CI systems send) ask the runner to stop, so that it can save its results."""
     before = {number: signal.signal(number, lambda *_: runner.cancel()) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
@@ -64,7 +64,10 @@ def _cancelling(runner: Runner) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _event_log(path: str | None) -> Iterator[Callable[[events.Event], None]]:
-    """The file is opened at the first event, so that a study that cannot start leaves an earlier log as it was."""
+    """Yield a function that logs an event.
+
+    The file is opened at the first event, so that a study that cannot start does not erase an earlier log.
+    """
     if path is None:
         yield lambda event: None
         return

@@ -1,1 +1,1 @@
-"""Runs and qrels: reading, holding, aligning, simulating and writing them."""
+"""Runs and qrels: reading, checking, holding, aligning and simulating them, and splitting their topics."""

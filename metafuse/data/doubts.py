@@ -1,4 +1,8 @@
-"""Checks of whole runs that parse, but would give a wrong result. Each refusal names the option for each reading."""
+"""Checks for runs and qrels that can be parsed, but would probably give a wrong result.
+
+Examples are a run that is upside down, padded, or a copy of the judgments. Each error lists the ways in which the input
+could be meant, and the option that selects each one.
+"""
 
 import shlex
 from collections.abc import Iterable, Sequence
@@ -12,16 +16,17 @@ from metafuse.data.tables import Qrels, Run
 from metafuse.errors import InputError, counted, quoted, some
 from metafuse.io.options import OTHER_INTERFACES
 
-# The relevant documents of a random ranking lie halfway down it on average. Weak real runs reach 0.57.
+# The mean position of the relevant documents is 0.5 of the way down a random ranking, and up to 0.57 in weak real runs.
 _UPSIDE_DOWN, _CLEAR_T = 0.6, 4
-# A lowest score this many times the others' range below them leaves them under a sixth of min-max's scale.
+# If the gap down to the lowest score is _FAR_OUT times the range of the other scores, min-max normalisation squeezes
+# those into less than a sixth of its scale.
 _FAR_OUT, _VERY_LOW = 5, -99
 HIGHEST_USUAL_LABEL = 10
 _FEWEST_TOPICS, _FEWEST_COPIED_ROWS = 3, 6
 
 
 def check_order(runs: Sequence[Run], qrels: Qrels | None = None) -> None:
-    """Refuse a run that seems to be upside down, unless the judgments clearly confirm its scores."""
+    """Refuse a run that seems to be upside down, unless the judgments clearly confirm its order."""
     relevant = None if qrels is None else qrels.pair_hashes.filter(qrels.values > 0)
     doubts = [(run, doubt) for run in runs if not run.as_is and (doubt := _doubt(run, qrels, relevant))]
     if doubts:
@@ -30,7 +35,7 @@ def check_order(runs: Sequence[Run], qrels: Qrels | None = None) -> None:
 
 
 def has_labels_as_scores(run: Run) -> bool:
-    """Whether its scores are small whole numbers that mostly tie, as those of qrels in JSON or a table would be."""
+    """Return True if the run's scores are small whole numbers with many ties, as when qrels are read as a run."""
     values = np.abs(run.values)
     if run.as_is or run.by_rank or run.tag or len(run) < _FEWEST_COPIED_ROWS or values.max() > HIGHEST_USUAL_LABEL:
         return False
@@ -39,7 +44,7 @@ def has_labels_as_scores(run: Run) -> bool:
 
 
 def copies_the_judgments(run: Run, qrels: Qrels) -> bool:
-    """Whether its scores look like labels, and the documents that it scores above 0 are the relevant ones."""
+    """Return True if the run's scores look like labels, and nearly every document scored above 0 is relevant."""
     if not has_labels_as_scores(attrs.evolve(run, tag="")):
         return False
     values = run.values if run.order.values == "scores" and not run.distances else -run.values
@@ -50,7 +55,7 @@ def copies_the_judgments(run: Run, qrels: Qrels) -> bool:
 
 
 def check_labels(qrels: Qrels, level: int) -> None:
-    """`level` is the lowest label that counts as relevant."""
+    """Refuse qrels that have no positive label, unless `level`, the lowest relevant label, is 0."""
     if level and len(qrels) and qrels.values.max() <= 0:
         raise InputError(
             f"{qrels.label}: no label is above 0, so no document is relevant. Check that the labels are in the last "
@@ -60,9 +65,9 @@ def check_labels(qrels: Qrels, level: int) -> None:
 
 
 def describe_filler(run: Run) -> str | None:
-    """Describe far-out low scores that stand for no real hit, if the run has any.
+    """Return a message if the run's lists are padded with an extremely low score, and None otherwise.
 
-    Real lists can end far below their other scores too, but not with one value in topic after topic.
+    A real list can also end far below its other scores, but not with the same value in many topics.
     """
     scores, starts, ends = run.values, run.bounds[:-1], run.bounds[1:]
     if run.as_is or not len(scores) or not np.isfinite(scores).all():
@@ -75,14 +80,15 @@ def describe_filler(run: Run) -> str | None:
         above = above[np.searchsorted(above, starts)]
         best, worst, lowest = scores[starts], scores[above], scores[ends - 1]
         below = scores[np.minimum(above + 1, ends - 1)]
-        # Under a gap that far-out top scores leave, there are ordinary scores. Padding is one value, or very low ones.
+        # A wide gap can also come from outliers at the top, with ordinary scores below it. It suggests padding only if
+        # the scores below it are all equal or very low.
         far_out = (best > worst) & (widest > _FAR_OUT * (best - worst)) & ((below == lowest) | (below <= _VERY_LOW))
-    candidates = [
+    suspects = [
         (end, *each)
         for end in (lowest, below)
         for each in zip(*np.unique(end[far_out], return_counts=True), strict=True)
     ]
-    for end, value, count in candidates:
+    for end, value, count in suspects:
         recurs = (
             count >= min(_FEWEST_TOPICS, max(2, len(starts))) and 2 * count > ((best > worst) & (end == value)).sum()
         )
@@ -100,8 +106,9 @@ def describe_filler(run: Run) -> str | None:
 
 
 def _doubt(run: Run, qrels: Qrels | None, relevant: pl.Series | None) -> str | None:
+    """Return the reason to refuse the run's order, or None. Clear evidence from the qrels overrides the file's."""
     if run.order.one_score or run.order.mixed:
-        # The judgments themselves are a perfect run in any order.
+        # A copy of the judgments is a perfect run in any order.
         return None if qrels is not None and copies_the_judgments(run, qrels) else run.doubt
     position, t = (0.5, 0.0) if relevant is None else _position_of_relevant(run, relevant)
     if position > _UPSIDE_DOWN and t > _CLEAR_T:
@@ -113,11 +120,11 @@ def _doubt(run: Run, qrels: Qrels | None, relevant: pl.Series | None) -> str | N
 
 
 def _position_of_relevant(run: Run, relevant: pl.Series) -> tuple[float, float]:
-    """The mean position of the relevant documents as a share of their lists, and its t statistic against 0.5."""
+    """Return the mean position of relevant documents (0 is the top, 1 the bottom) and its t statistic against 0.5."""
     if len(run.topics) < _FEWEST_TOPICS:
         return 0.5, 0.0
     rows = np.flatnonzero(run.pair_hashes.is_in(relevant.implode()).to_numpy())
-    # Tied documents share the middle of their positions, so that ids are no evidence.
+    # Tied documents all get the middle of their positions, so that the order of their ids does not count as evidence.
     edges = np.ones(len(run) + 1, bool)
     edges[1:-1] = run.values[1:] != run.values[:-1]
     edges[run.bounds] = True
@@ -131,14 +138,17 @@ def _position_of_relevant(run: Run, relevant: pl.Series) -> tuple[float, float]:
         return 0.5, 0.0
     means = np.bincount(topic, shares, len(sizes))[useful] / found[useful]
     found, sizes = found[useful], sizes[useful]
-    # A few topics can agree by luck, so the variance is at least that of random rankings.
-    by_chance = ((sizes - found) * (sizes + 1) / (12.0 * found * sizes**2)).mean()
-    error = np.sqrt(max(means.var(ddof=1), by_chance) / len(means))
+    # A few topics can agree by luck, so use at least the variance that random rankings would have.
+    random_variance = ((sizes - found) * (sizes + 1) / (12.0 * found * sizes**2)).mean()
+    error = np.sqrt(max(means.var(ddof=1), random_variance) / len(means))
     return float(means.mean()), float((means.mean() - 0.5) / error)
 
 
 def coverage_notes(qrels: Qrels, runs: Iterable[Run], *, unanswered: str = "scored as 0") -> list[str]:
-    """What to warn of. Runs that differ from the qrels in the same way share one note."""
+    """Return warnings about topics and documents that a run and the qrels do not share.
+
+    Runs that differ from the qrels in the same way share one warning. A run with no judged topic is an error.
+    """
     notes: dict[str, list[str]] = {}
     for run in runs:
         if not run.topics or not qrels.topics:
@@ -167,7 +177,7 @@ def coverage_notes(qrels: Qrels, runs: Iterable[Run], *, unanswered: str = "scor
 
 
 def _shares_a_document(qrels: Qrels, run: Run) -> bool:
-    # Nearly always the first shared topic settles it, at no cost.
+    # The first shared topic nearly always gives the answer, and is much cheaper to check than the whole run.
     topic = next(topic for topic in run.topics if topic in qrels.spans)
     if not set(run.documents[run.spans[topic]]).isdisjoint(qrels.documents[qrels.spans[topic]]):
         return True

@@ -1,4 +1,7 @@
-"""From the arguments that stand for runs to a source for each run's name."""
+"""Turning the files, folders and objects that a user gives as runs into a mapping from names to sources.
+
+Files in a folder that are clearly not runs, such as qrels or a README, are skipped with a warning.
+"""
 
 import contextlib
 import os
@@ -41,7 +44,7 @@ class Found(os.PathLike[str]):
 
 
 def name_runs(sources: Any, qrels: Any = None) -> dict[str, Any]:
-    """Each run's source under its name, with folders opened. It warns of the files that it passes over."""
+    """Return each run's source by name. Folders are expanded, with a warning about the files that are skipped."""
     if isinstance(sources, Mapping):
         pairs = [(str(name), source) for name, source in sources.items()]
     else:
@@ -79,7 +82,7 @@ def files_in(folder: PathLike) -> list[Path]:
 
 
 def runs_among(files: Iterable[Path], place: PathLike, qrels: Any = None) -> tuple[list[Found], list[str]]:
-    """The files of a folder or a glob that may be runs, and a note that names the others."""
+    """Return the files of a folder or glob that may be runs, and a warning that names the other files."""
     kinds = {file: other_than_a_run(file, qrels) for file in files}
     others = [f"{file.name} ({kind})" for file, kind in kinds.items() if kind]
     if len(others) == len(kinds):
@@ -92,13 +95,13 @@ def passed_over(place: PathLike, files: list[str]) -> str:
 
 
 def check_not_qrels(output: PathLike) -> None:
-    """Judgments are passed over and so are no input, but they are the hardest files to make again."""
+    """Refuse to overwrite qrels. Those in a folder of runs do not count as an input, but are hard to replace."""
     if os.path.isfile(output) and other_than_a_run(Path(output)) == "qrels":  # noqa: PTH113, as pathlib may raise
         raise InputError(f"{output}: it holds judgments, which writing to it would destroy; choose another name")
 
 
 def other_than_a_run(path: Path, qrels: Any = None) -> str | None:
-    """What the file is, if it is plainly not a run. An unreadable file counts as a run, and is refused later."""
+    """Say what the file is if it is clearly not a run. An unreadable file gives None, and is refused later."""
     name = plain_name(path).lower()
     for kind, pattern in _KNOWN_BY_NAME.items():
         if pattern.fullmatch(name):
@@ -117,7 +120,7 @@ def other_than_a_run(path: Path, qrels: Any = None) -> str | None:
 
 
 def _holds_qrels(file: Source, name: str) -> bool:
-    """Some formats hold runs and qrels alike, so there the name has to suggest qrels too."""
+    """Return True if the file holds qrels. If it could also be read as a run, its name must suggest qrels too."""
     if _QRELS_NAME.search(name) or _BEIR_HEADER.match(file.start):
         rows, _ = read_records(file.path, name, Reading(on_bad_line="skip"), qrels=True)
         return "qrel" in name or bool((rows["value"] <= HIGHEST_USUAL_LABEL).all())
@@ -140,7 +143,8 @@ def _named(source: Any, place: int, qrels: Any) -> Iterable[tuple[str, Any]]:
         warn(notes)
         return [(plain_name(file), file) for file in found]
     if isinstance(source, str) and not os.path.lexists(source):
-        # Both sides may hold `=`, as in `k1=0.9=runs/k1=0.9.run`: the path is the longest tail that exists.
+        # The name and the path may both contain `=`, as in `k1=0.9=runs/k1=0.9.run`. The path is the longest ending
+        # that exists.
         splits = [(source[: m.start()], source[m.end() :]) for m in re.finditer("=", source) if m.start()]
         for name, path in splits:
             if path == STANDARD_INPUT or os.path.lexists(path):

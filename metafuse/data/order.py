@@ -1,4 +1,4 @@
-"""What a file shows about which end of its lists is the best: its ranks, its row order and its values."""
+"""Evidence of whether a run is upside down, taken from the ranks, the row order and the values in its file."""
 
 import math
 import shlex
@@ -12,8 +12,8 @@ from metafuse.arrays import Floats, Ints
 from metafuse.errors import counted
 from metafuse.io.options import OTHER_INTERFACES
 
-# A sorted order counts as evidence once chance would give it less often than this. Ranks are written on purpose,
-# so they need less.
+# A sorted order counts as evidence if a random shuffle would produce it less than once in this many tries. Ranks are
+# written on purpose, so they need less evidence than the order of the rows.
 _ODDS_FOR_ROWS, _ODDS_FOR_RANKS = 500, 20
 _STEADY_STEPS, _LONGEST_COUNTED = 7, 20
 
@@ -27,12 +27,12 @@ class Steps:
     orders: float = 1
     """The number of ways in which the lists could have been ordered."""
     rising_lists: int = 0
-    """The lists that rise at every step, and are too long to do so by chance."""
+    """The number of lists that never fall, and rise too many times for that to be a coincidence."""
     falling_lists: int = 0
 
     @classmethod
     def of(cls, slopes: Floats, starts: Ints) -> "Steps":
-        """`slopes` has a value for each row, and `starts` the first row of each list."""
+        """Count the steps, given each row's slope (see `_slopes`) and the first row of each list."""
         rising, falling = slopes > 0, slopes < 0
         ups, downs = (np.add.reduceat(each, starts, dtype=int) for each in (rising, falling))
         steady = [int(((one >= _STEADY_STEPS) & (other == 0)).sum()) for one, other in [(ups, downs), (downs, ups)]]
@@ -45,7 +45,7 @@ class Steps:
         return Steps(self.falling, self.rising, self.orders, self.falling_lists, self.rising_lists)
 
     def rise(self, odds: float) -> bool:
-        """Whether the values rise more steadily than chance can explain."""
+        """Return True if the values rise more steadily than a random order would."""
         if not self.falling:
             return self.orders > odds
         lead = self.rising - self.falling
@@ -54,18 +54,20 @@ class Steps:
 
 @attrs.frozen
 class Order:
+    """The evidence in a run's file about whether higher or lower values are better."""
+
     values: Literal["scores", "ranks", "unnamed ranks"] = "scores"
-    """What the run's values were made from. Ranks are unnamed in a three-column file with no header."""
+    """What the run's values were made from. "unnamed ranks" come from a three-column file without a header."""
     along_ranks: Steps = Steps()
     along_rows: Steps = Steps()
     counts_like_ranks: bool = False
     """Whether the scores of every list are 1, 2, 3 and so on."""
     one_score: bool = False
-    """Whether nearly every list has one score, and its ranks or rows give another order than the rule for ties."""
+    """Whether nearly every list is one big tie, which the ranks or rows order differently from the rule for ties."""
 
     @classmethod
     def of(cls, rows: pl.DataFrame, values: Literal["scores", "ranks", "unnamed ranks"]) -> "Order":
-        """Gather the evidence from entries in the order of their file."""
+        """Gather the evidence from records that are still in the order of their file."""
         starts = _list_starts(rows)
         if 2 * len(starts) > rows.height:  # the topics are interleaved
             rows = rows.sort("topic", maintain_order=True)
@@ -83,16 +85,16 @@ class Order:
 
     @property
     def mixed(self) -> bool:
-        """Whether the scores plainly rise with the ranks in some lists, and plainly fall in others."""
+        """Whether the scores clearly rise with the ranks in some lists, and clearly fall in others."""
         return bool(self.along_ranks.rising_lists and self.along_ranks.falling_lists)
 
     def negated(self) -> "Order":
-        """The evidence once the scores are negated."""
+        """Return the evidence as it would be with the scores negated."""
         along_ranks, along_rows = self.along_ranks.negated(), self.along_rows.negated()
         return attrs.evolve(self, along_ranks=along_ranks, along_rows=along_rows, counts_like_ranks=False)
 
     def doubt(self) -> str | None:
-        """Why the run seems to be upside down, if it does. Ranks outweigh the order of the rows."""
+        """Return why the run seems to be upside down, or None. Ranks count for more than the order of the rows."""
         if self.mixed:
             rising, falling = self.along_ranks.rising_lists, self.along_ranks.falling_lists
             return (
@@ -107,7 +109,7 @@ class Order:
         return "its scores are 1, 2, 3 and so on in every topic, as ranks are" if self.counts_like_ranks else None
 
     def remedy(self, name: str, distances: bool) -> str:
-        """The option for each way to read a run that seems to be upside down."""
+        """Return advice that names the option for each way to read a run that seems to be upside down."""
         name = shlex.quote(name)
         if self.values == "unnamed ranks":
             other = "Its third column is read as ranks. If it holds scores, add the header `qid docno score`"
@@ -133,7 +135,7 @@ def _list_starts(rows: pl.DataFrame) -> Ints:
 
 
 def _slopes(values: Floats, starts: Ints) -> Floats:
-    """For each row, 1 if its value is above that of the row before it in its list, -1 if below, and otherwise 0."""
+    """Return 1 for each row whose value is above the previous one in its list, -1 if it is below, and otherwise 0."""
     slopes = np.zeros(len(values), np.float32)
     slopes[1:] = (values[1:] > values[:-1]).view(np.int8) - (values[1:] < values[:-1]).view(np.int8)
     slopes[starts] = 0
@@ -141,7 +143,7 @@ def _slopes(values: Floats, starts: Ints) -> Floats:
 
 
 def _are_ranks(ranks: Floats, scores: Floats, starts: Ints) -> bool:
-    """If the two columns were swapped, the scores in the rank column would seem to confirm the wrong order."""
+    """Return True if the rank column really holds ranks. If it held the scores, it would confirm the wrong order."""
     if (ranks == np.floor(ranks)).mean() < 0.99:
         return False
     first = np.fmin.reduceat(ranks, starts)
@@ -149,7 +151,7 @@ def _are_ranks(ranks: Floats, scores: Floats, starts: Ints) -> bool:
 
 
 def _count_up(rows: pl.DataFrame, starts: Ints) -> bool:
-    """Ranks may have gaps, where documents were filtered out."""
+    """Return True if the scores look like ranks. Gaps are allowed, since documents may have been filtered out."""
     scores, sizes = rows["value"].to_numpy(), np.diff(starts, append=rows.height)
     low, high = np.minimum.reduceat(scores, starts), np.maximum.reduceat(scores, starts)
     if (((low == 0) | (low == 1)) & (high <= 2 * sizes)).mean() < 0.8 or (scores != np.floor(scores)).any():
@@ -164,11 +166,11 @@ def _has_one_score(rows: pl.DataFrame, starts: Ints, slopes: Floats, rank_slopes
     ids = _slopes(rows["document"].rank("dense").to_numpy().astype(float), starts)
     if rank_slopes.any():
         return bool((ids * rank_slopes > 0).any())
-    # Rows that are sorted by id are plainly no ranking.
+    # Rows that are sorted by id are clearly not a ranking.
     return bool((ids > 0).any() and (ids < 0).any() and _orders(sizes) > _ODDS_FOR_ROWS)
 
 
 def _orders(sizes: Ints) -> float:
-    """The number of orders of lists of these sizes. It is exact only as far as the thresholds need."""
+    """Return the number of ways to order lists of these sizes. Counts far above the thresholds are capped."""
     counted_sizes = sizes[sizes > 1][:_LONGEST_COUNTED].clip(max=10)
     return math.prod(float(math.factorial(size)) for size in counted_sizes.tolist())

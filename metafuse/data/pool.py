@@ -21,21 +21,23 @@ _NOWHERE = slice(0, 0)
 
 @attrs.frozen(eq=False)
 class Pool:
+    """Several runs, and optionally their qrels, with the documents of each topic numbered in common."""
+
     names: tuple[str, ...]
     topics: Sequence[PooledTopic]
     vocabulary: pl.Series
     """Every document id, in descending order."""
     judged: bool
     reading: Reading = attrs.Factory(Reading)
-    """The options with which the runs were read, with each run named in full."""
+    """The options that the runs were read with, with wildcards replaced by the names of the runs."""
     fillers: Mapping[str, str] = attrs.Factory(dict)
-    """For each run that is padded with a far-out score, why it cannot be normalised."""
+    """For each run that is padded with an extreme score, a message that says why it cannot be normalised."""
     groups: Mapping[str, str] = attrs.Factory(dict)
     """The group of each topic that has variants."""
 
     @classmethod
     def checked(cls, runs: Sequence[Run], qrels: Qrels | None = None, topic_groups: TopicGroups = None) -> "Pool":
-        """Align runs that are to be fused, and refuse those that cannot be."""
+        """Align runs for fusion. Refuse runs that would leak the judgments, or whose document ids do not match."""
         for run in runs:
             if qrels is not None and copies_the_judgments(run, qrels):
                 raise InputError(
@@ -54,9 +56,10 @@ class Pool:
 
     @classmethod
     def align(cls, runs: Sequence[Run], qrels: Qrels | None = None) -> "Pool":
-        """With qrels the topics are the judged ones, answered or not; without, those of any run."""
+        """Align runs without checking them. The pool has every judged topic or, without qrels, every topic of a run."""
         topics = sorted({topic for run in runs for topic in run.topics}) if qrels is None else qrels.topics
-        if qrels is not None:  # numbering the ids is the dear part, so not those of topics that are left out
+        # Encoding ids is slow, so drop unjudged topics first.
+        if qrels is not None:
             runs = [run.only(topics) if len(run.topics) > 1.2 * len(topics) else run for run in runs]
         tables: list[TopicTable] = [*runs] if qrels is None else [*runs, qrels]
         vocabulary, codes = _encode(tables)
@@ -94,7 +97,7 @@ class Pool:
         return k_fold(self.topic_ids, folds, self.groups)
 
     def split(self, split: Split) -> tuple["Pool", "Pool"]:
-        """The topics to learn from, and those that are held out."""
+        """Return a pool of the training topics and a pool of the held-out topics."""
         return self.of_topics(split.train), self.of_topics(split.test)
 
     def of_topics(self, topics: Iterable[str]) -> "Pool":
@@ -102,7 +105,7 @@ class Pool:
         return attrs.evolve(self, topics=[each for each in self.topics if each.id in wanted])
 
     def of_runs(self, names: Sequence[str]) -> "Pool":
-        """The pool that these runs alone would have given."""
+        """Return the pool that the named runs alone would have given."""
         if tuple(names) == self.names:
             return self
         runs = [self.names.index(name) for name in names]
@@ -113,7 +116,7 @@ class Pool:
         )
 
     def silencing(self, name: str) -> "Pool":
-        """The pool in which this run returns nothing."""
+        """Return the pool as it would be if the named run had retrieved nothing."""
         run = self.names.index(name)
 
         def without(pooled: PooledTopic) -> PooledTopic:
@@ -124,7 +127,7 @@ class Pool:
         return attrs.evolve(self, topics=list(map(without, self.topics)))
 
     def gaps(self) -> list[str]:
-        """A note on each run that leaves out topics which another answers."""
+        """Return a warning for each run that has no documents for some of the pool's topics."""
         notes = []
         for run, name in enumerate(self.names):
             if missing := [quoted(each.id) for each in self.topics if not len(each.rows[run])]:
@@ -133,7 +136,7 @@ class Pool:
         return notes
 
     def to_run(self, name: str, rankings: Sequence[tuple[Ints, Floats]]) -> Run:
-        """The run that lists, for each topic, these documents with these scores, already in order."""
+        """Build a run from each topic's document numbers and scores, which must already be in rank order."""
         answered = [(pooled, *ranking) for pooled, ranking in zip(self.topics, rankings, strict=True) if len(pooled)]
         return Run(
             name,
@@ -145,7 +148,7 @@ class Pool:
 
 
 def _check_overlap(pool: Pool, runs: Sequence[Run]) -> None:
-    """Refuse runs that answer the same topics and never list the same document, since their ids must differ in form."""
+    """Refuse runs that share topics but never a document, since their ids are probably written differently."""
     linked, rivalry = np.eye(len(runs), dtype=bool), np.zeros((2, len(runs), len(runs)), int)
     for pooled in pool.topics:
         listed = np.zeros((len(runs), len(pooled)), np.float32)
@@ -161,7 +164,7 @@ def _check_overlap(pool: Pool, runs: Sequence[Run]) -> None:
         rivalry += [shorter > 0, shorter]
     topics, hits = rivalry
     vouched = linked @ np.array([run.as_is for run in runs])
-    # A few short lists can miss each other by chance.
+    # A few short lists can have no document in common by coincidence.
     apart = ~linked & ((topics > 1) & (hits >= 6) | (hits >= 20)) & ~vouched & ~vouched[:, None]
     if apart.any():
         first, second = sorted(np.argwhere(apart)[0], key=lambda run: (linked[run].sum(), run))
@@ -174,10 +177,10 @@ def _check_overlap(pool: Pool, runs: Sequence[Run]) -> None:
 
 
 def _encode(tables: Sequence[TopicTable]) -> tuple[pl.Series, list[Ints]]:
-    """The vocabulary, and for each table its documents' places in it."""
+    """Return the vocabulary of document ids and, for each table, the indices of its documents in that vocabulary."""
     documents = pl.concat([table.documents for table in tables], rechunk=False)
     vocabulary = documents.unique().sort(descending=True)
-    # Hashes join twice as fast as text, and as exactly once no two ids share one.
+    # Joining on hashes is twice as fast as joining on text. It is exact if the seed gives every id its own hash.
     seed = next(each for each in itertools.count() if vocabulary.hash(each).n_unique() == len(vocabulary))
     numbered = vocabulary.hash(seed).to_frame("hash").with_row_index("code")
     codes = documents.hash(seed).to_frame("hash").join(numbered, "hash", "left", maintain_order="left")["code"]
@@ -186,7 +189,7 @@ def _encode(tables: Sequence[TopicTable]) -> tuple[pl.Series, list[Ints]]:
 
 
 def _distinct(codes: Ints) -> Ints:
-    """As np.unique, which hashes and is several times slower here."""
+    """Return the sorted distinct codes. `np.unique` does the same by hashing, which is several times slower here."""
     codes.sort()
     first = np.ones(len(codes), bool)
     first[1:] = codes[1:] != codes[:-1]

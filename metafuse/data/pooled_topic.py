@@ -1,4 +1,4 @@
-"""One topic of a pool."""
+"""One topic of a `Pool`: the documents that the runs retrieved for it, with their scores and labels."""
 
 from collections.abc import Sequence
 
@@ -14,21 +14,21 @@ _NO_LABELS = np.empty(0)
 
 @attrs.frozen(eq=False)
 class PooledTopic:
-    """What the runs list for one topic.
+    """The documents that the runs list for one topic.
 
-    The documents of the union are numbered by descending id, so of two with one score the lower number wins.
+    The documents of all the runs are numbered together by descending id, so that the lower number wins a tie.
     """
 
     id: str
     documents: Ints
-    """For each document, its place in the pool's vocabulary."""
+    """For each document, its index in the pool's vocabulary."""
     rows: Sequence[Ints]
     """For each run, the numbers of its documents, best first."""
     scores: Sequence[Floats]
     labels: Floats = _NO_LABELS
-    """For each document its label, NaN if it has none."""
+    """For each document, its label, or NaN if it is unjudged."""
     judgments: Floats = _NO_LABELS
-    """Every label of the topic, listed by a run or not, highest first."""
+    """All the labels of the topic, highest first, including those of documents that no run lists."""
 
     def __len__(self) -> int:
         return len(self.documents)
@@ -39,6 +39,7 @@ class PooledTopic:
         return np.bincount(np.concatenate(self.rows), minlength=len(self))
 
     def of_runs(self, runs: Sequence[int]) -> "PooledTopic":
+        """Return the topic with only the runs at these indices, and only the documents that they list."""
         listed = np.zeros(len(self), bool)
         for run in runs:
             listed[self.rows[run]] = True

@@ -21,7 +21,7 @@ from metafuse.io.sources import PathLike, Source, plain_name
 
 
 class DataFrame(Protocol):
-    """A pandas data frame. pandas is not imported for its type alone."""
+    """A polars or pandas data frame. This protocol avoids importing pandas only for its type."""
 
     @property
     def columns(self) -> Any: ...
@@ -36,23 +36,97 @@ RunSources: TypeAlias = PathLike | Run | DataFrame | Mapping[str, RunSource] | I
 
 
 def read_qrels(source: QrelsSource, **options: Unpack[ReadingOptions]) -> Qrels:
-    """Qrels from a file, standard input (`"-"`), a nested dict, or a polars or pandas frame."""
+    """Read relevance judgments.
+
+    Args:
+        source: A file, `"-"` for standard input, `{topic: {document: label}}`, or a polars or pandas data frame.
+            A file may be TREC qrels, CSV or TSV with a header, JSON or Parquet, and may be compressed.
+        **options: The reading options, which `read_runs` explains. Only `column` and `on_bad_line` affect qrels.
+
+    Returns:
+        The judgments. If `source` is already a `Qrels`, it is returned unchanged.
+
+    Raises:
+        InputError: If the source cannot be read, is empty, has a bad line, or seems to be a run.
+
+    Example:
+        >>> import metafuse as mf
+        >>> mf.read_qrels({"q1": {"a": 0, "b": 2}}).to_dict()
+        {'q1': {'b': 2, 'a': 0}}
+    """
     qrels = load_qrels(source, Reading.of(options))
     warn(() if qrels is source else qrels.notes)
     return qrels
 
 
 def read_run(source: RunSource, name: str | None = None, **options: Unpack[ReadingOptions]) -> Run:
-    """A run from any source that `read_qrels` takes.
+    """Read one run.
 
-    A run that seems to be upside down is refused when it is used and not here, since judgments may still confirm it.
+    A run that seems to be upside down is refused when it is used, not here, because judgments may yet confirm its
+    order. `Run.doubt` gives the reason.
+
+    Args:
+        source: A file, `"-"` for standard input, `{topic: {document: score}}`, a polars or pandas data frame, or a
+            `Run`. `read_runs` lists the file formats.
+        name: The run's name. The default is the file's name without a compression suffix, the name of a given `Run`,
+            or else "run".
+        **options: The reading options, which `read_runs` explains.
+
+    Returns:
+        The run, with the documents of each topic sorted best first.
+
+    Raises:
+        InputError: If the source cannot be read, is empty or has a bad line, or if an option is invalid.
+
+    Example:
+        >>> import metafuse as mf
+        >>> mf.read_run({"q1": {"a": 0.9, "b": 0.2}}, "dense", distances=True).to_dict()
+        {'q1': {'b': -0.2, 'a': -0.9}}
     """
     [run] = read_runs({name or run_name(source): source}, jobs=1, **options)
     return run
 
 
 def read_runs(sources: RunSources, *, jobs: int | None = None, **options: Unpack[ReadingOptions]) -> list[Run]:
-    """Runs from a folder, a `{name: source}` dict, or a list of sources, folders and `"NAME=PATH"` strings."""
+    """Read several runs.
+
+    A file may be a TREC, MS MARCO or ColBERT run, CSV or TSV with a header, JSON or Parquet. It may be compressed with
+    gzip, bzip2, xz or zstd. The format is detected from the content. Files in a folder that are clearly not runs are
+    skipped with an `InputWarning`.
+
+    Args:
+        sources: One run, a folder, a `{name: source}` dict, or a list of sources, folders and `"NAME=PATH"` strings.
+            A source is anything that `read_run` takes. By default, a run from a file is named after the file.
+        jobs: The number of threads that read files. The default is one for each available core.
+        **options: The reading options. The first three select runs by one name, a list of names, or True for all
+            runs. A name may contain the wildcards `*` and `?`.
+
+            - `distances`: Runs in which a lower score is better. Their scores are negated.
+            - `by_rank`: Runs to order by their rank column instead of their scores. If a run has no ranks, the order
+              of its rows is used, provided that it agrees with the scores.
+            - `as_is`: Runs to accept even if they look wrong, for example upside down, padded with an extreme score,
+              or copied from the judgments.
+            - `column`: The names of a table's columns, where they are not recognised automatically. Give a dict such
+              as `{"score": "bm25"}`, or one or more strings such as `"score=bm25"`. The roles are `topic`,
+              `document`, `score`, `rank` and `label`. A role may have several names if the tables differ.
+            - `on_bad_line`: `"error"`, the default, refuses an input that has a bad line. `"skip"` drops such lines
+              and counts them in an `InputWarning`.
+
+    Returns:
+        The runs in the order given. The files of a folder are sorted by name.
+
+    Raises:
+        InputError: If a source cannot be read, is empty or has a bad line; if two runs have the same name; or if an
+            option names a run or a column that does not exist.
+
+    Example:
+        >>> import metafuse as mf
+        >>> sources = {"bm25": {"q1": {"a": 7.5, "b": 9.1}}, "dense": {"q1": {"a": 0.2, "b": 0.6}}}
+        >>> for run in mf.read_runs(sources, distances="dense"):
+        ...     print(run.name, run.to_dict())
+        bm25 {'q1': {'b': 9.1, 'a': 7.5}}
+        dense {'q1': {'a': -0.2, 'b': -0.6}}
+    """
     _, runs, notes = _load(None, name_runs(sources), Reading.of(options), jobs)
     warn(notes)
     return runs
@@ -68,7 +142,7 @@ def read_inputs(
 
 
 def read_unjudged(runs: RunSources, reading: Reading, jobs: int | None = None) -> list[Run]:
-    """As `read_inputs`, where there are no qrels."""
+    """Like `read_inputs`, for runs that are used without qrels."""
     _, loaded, notes = _load(None, name_runs(runs), reading, jobs)
     warn(notes)
     _check_found_runs(loaded)
@@ -77,7 +151,7 @@ def read_unjudged(runs: RunSources, reading: Reading, jobs: int | None = None) -
 
 
 def load_unjudged(source: Any, reading: Reading, name: str = "") -> Run:
-    """One run that is about to be used without qrels. Its warnings are left in its `notes`."""
+    """Read and check one run for use without qrels. Its warnings are kept in its `notes` instead of being issued."""
     _, runs, _ = _load(None, {name or run_name(source): source}, reading, 1)
     check_order(runs)
     return runs[0]
@@ -86,7 +160,7 @@ def load_unjudged(source: Any, reading: Reading, name: str = "") -> Run:
 def load_inputs(
     qrels: QrelsSource, named: Mapping[str, Any], reading: Reading, jobs: int | None
 ) -> tuple[Qrels, list[Run], list[str]]:
-    """As `read_inputs`, but it returns the warnings, for callers that show them themselves."""
+    """Like `read_inputs`, but return the warnings, for callers that display them in their own way."""
     judged, runs, notes = _load(qrels, named, reading, jobs)
     if judged is None:
         raise InputError("no qrels were given")
@@ -154,12 +228,13 @@ def _load(
     tables: list[TopicTable] = [*runs] if judged is None else [judged, *runs]
     _check_columns_were_found(reading, tables, with_qrels=judged is not None)
     sources = [*named.values()] if judged is None else [qrels, *named.values()]
-    # A table that was read before has given its warnings then.
+    # A `Run` or `Qrels` object already issued its warnings when it was first read.
     fresh = [table for table, source in zip(tables, sources, strict=True) if not isinstance(source, TopicTable)]
     return judged, runs, [note for table in fresh for note in table.notes]
 
 
 def _read_again(run: Run, name: str, reading: Reading) -> Run:
+    """Apply a name and the reading options to a run that has already been read."""
     if reading.by_rank and run.order.values == "scores":
         raise InputError(
             f"{run.label}: it is to be ordered by rank, but was already read by its scores; "
@@ -186,7 +261,7 @@ def _check_place(source: Any) -> None:
 
 
 def _check_columns_were_found(reading: Reading, tables: Sequence[TopicTable], *, with_qrels: bool) -> None:
-    """A misspelt column would otherwise do nothing, and the usual one would be read."""
+    """Refuse a column name that no input has. Otherwise a typo would silently select the default column."""
     found = {name for table in tables for _, name in table.named_columns}
     for role in COLUMN_ROLES:
         for name in Reading.column_names(reading, role):

@@ -1,4 +1,4 @@
-"""Simulated runs and qrels, for demonstrations, tests and benchmarks. No figure from them says anything real."""
+"""Simulated runs and qrels for demonstrations, tests and benchmarks. Their scores say nothing about real data."""
 
 import attrs
 import numpy as np
@@ -14,15 +14,19 @@ _MAX_LINES = 200_000_000
 
 @attrs.frozen(kw_only=True)
 class Simulation:
-    """Systems of unequal quality that see each document's merit through noise, part of it shared by a family."""
+    """The settings for simulating runs of unequal quality.
+
+    Each run scores a document by its true merit plus noise. The runs come in families of two, which share part of their
+    noise.
+    """
 
     topics: int = param(100, "Number of topics", ge=1)
-    runs: int = param(8, "Number of systems", ge=1, le=1000)
+    runs: int = param(8, "Number of runs", ge=1, le=1000)
     depth: int = param(1000, "Documents that a run lists for a topic", ge=1)
-    relevant: float = param(45.0, "Median number of relevant documents a topic", gt=0)
-    skew: float = param(1.0, "Deviation of the logarithm of that number", ge=0, le=5)
-    ties: float = param(0.25, "Share of the systems whose scores are rounded, and so often tie", ge=0, le=1)
-    seed: int = param(0, "Seed", ge=0)
+    relevant: float = param(45.0, "Median number of relevant documents per topic", gt=0)
+    skew: float = param(1.0, "Standard deviation of the logarithm of the number of relevant documents", ge=0, le=5)
+    ties: float = param(0.25, "Share of the runs whose scores are rounded, and so often tie", ge=0, le=1)
+    seed: int = param(0, "Random seed", ge=0)
 
     def __attrs_post_init__(self) -> None:
         if self.topics * self.runs * self.depth > _MAX_LINES:
@@ -46,7 +50,7 @@ class Simulation:
             scores = self._scores(labels, noise, rng)
             best = np.argpartition(-scores, self.depth, axis=1)[:, : self.depth]
             top = np.take_along_axis(scores, best, axis=1)
-            # As in a TREC pool, what the systems rank highest is judged too.
+            # As in TREC pooling, the documents that the runs rank highest are judged too.
             pooled = labels > 0
             pooled[best[top >= np.quantile(top, 0.9, axis=1, keepdims=True)]] = True
             judged.append((documents[pooled], labels[pooled]))
@@ -74,7 +78,7 @@ class Simulation:
         return labels
 
     def _scores(self, labels: Floats, noise: Floats, rng: np.random.Generator) -> Floats:
-        """A row of scores for each system."""
+        """Return a row of document scores for each run."""
         families = np.arange(self.runs) // 2
         ease = rng.normal(2.45, 0.6)
         merit = rng.standard_normal(len(labels)) + ease * np.sqrt(labels)
@@ -85,7 +89,31 @@ class Simulation:
 
 
 def simulate(**settings: float) -> tuple[Qrels, list[Run]]:
-    """Simulated qrels and runs. The settings are `topics`, `runs`, `depth`, `relevant`, `skew`, `ties` and `seed`."""
+    """Simulate qrels and runs, for trying metafuse without data. Scores on them say nothing about real data.
+
+    Args:
+        **settings: Any of the following.
+
+            - `topics`: The number of topics (default 100).
+            - `runs`: The number of runs (default 8, at most 1,000).
+            - `depth`: The number of documents that a run lists for each topic (default 1,000).
+            - `relevant`: The median number of relevant documents per topic (default 45).
+            - `skew`: The standard deviation of the logarithm of that number (default 1, at most 5).
+            - `ties`: The share of the runs whose scores are rounded, so that they often tie (default 0.25).
+            - `seed`: The random seed (default 0). The same settings always give the same data.
+
+    Returns:
+        The qrels and a list of runs.
+
+    Raises:
+        InputError: If a setting is out of range, or the runs would have more than 200 million lines in all.
+
+    Example:
+        >>> import metafuse as mf
+        >>> qrels, runs = mf.simulate(topics=5, runs=2, depth=20)
+        >>> runs
+        [<Run 'sim1': 5 topics, 100 rows>, <Run 'sim2': 5 topics, 100 rows>]
+    """
     return Simulation(**settings).generate()  # type: ignore[arg-type]
 
 

@@ -1,4 +1,7 @@
-"""Dividing topics into folds, so that the variants of one query are never on both sides of a split."""
+"""Dividing topics into folds, and finding the groups of topics that are variants of one query.
+
+`k_fold` keeps each group in one fold, so that a model is never tested on a variant of a training topic.
+"""
 
 import unicodedata
 from collections import Counter
@@ -27,7 +30,7 @@ class Split:
 
 
 def k_fold(topics: Iterable[str], folds: int, groups: Mapping[str, str] = {}) -> list[Split]:
-    """Deal the topics to the folds in turn, in the order given. A topic's variants go with it."""
+    """Assign the topics to the folds in turn, in the order given. The variants of a topic go to the same fold."""
     ordered = list(topics)
     numbers, most = group_numbers(ordered, groups).tolist(), count_groups(ordered, groups)
     if not 2 <= folds <= most:
@@ -50,7 +53,7 @@ def count_groups(topics: Iterable[str], groups: Mapping[str, str]) -> int:
 
 
 def odd_even(topics: Iterable[str]) -> list[Split]:
-    """Two folds, by the last digit of the topic's id."""
+    """Make two folds, of the topics whose ids end in an odd digit and of those that end in an even one."""
     ordered = sorted(topics)
     for topic in ordered:
         if topic[-1] not in "0123456789":
@@ -67,11 +70,11 @@ def _holding_out(topics: list[str], test: list[str]) -> Split:
 
 
 TopicGroups: TypeAlias = PathLike | Mapping[str, str] | None
-"""A file or a dict of topics and their groups; "none" for no groups; or None to find them from the judgments."""
+"""A file or dict that maps topics to groups, "none" for no groups, or None to detect groups from the judgments."""
 
 
 def group_topics(qrels: Qrels, given: TopicGroups = None) -> dict[str, str]:
-    """For each topic that has variants, the first topic of its group."""
+    """Map each topic that has variants to the first topic of its group."""
     if given is None:
         groups = _find_variants(qrels)
     elif isinstance(given, str) and given.lower() == NO_GROUPS:
@@ -87,7 +90,7 @@ def describe_groups(groups: Mapping[str, str]) -> str:
 
 
 def group_numbers(topics: Sequence[str], groups: Mapping[str, str]) -> Ints:
-    """The number of each topic's group, in order of first appearance. A topic with no variants is its own group."""
+    """Return each topic's group number, in order of first appearance. A topic without variants is its own group."""
     numbers: dict[str, int] = {}
     return np.array([numbers.setdefault(groups.get(topic, topic), len(numbers)) for topic in topics], int)
 
@@ -97,7 +100,7 @@ def _named_groups(qrels: Qrels, given: PathLike | Mapping[str, str]) -> dict[str
         label, named = "topic_groups", {str(topic): str(group) for topic, group in given.items()}
     else:
         label, named = str(given), read_group_names(given, qrels.spans)
-    # Variants are often listed under their original, which then has no line of its own.
+    # A file often names each group after the original topic, and gives that topic no line of its own.
     originals = {group: group for group in named.values() if not group.isdecimal()}
     groups = {topic: group for topic, group in (originals | named).items() if topic in qrels.spans}
     unlisted = {_loosely(topic): topic for topic in qrels.topics if topic not in groups}
@@ -115,15 +118,16 @@ def _named_groups(qrels: Qrels, given: PathLike | Mapping[str, str]) -> dict[str
 
 
 def _loosely(topic: str) -> str:
-    """An id without the changes that typing and spreadsheets make."""
+    """Normalise an id to ignore the changes that typing and spreadsheets make, such as case and leading zeros."""
     return unicodedata.normalize("NFKC", topic).casefold().removesuffix(".0").lstrip("0")
 
 
 def _find_variants(qrels: Qrels) -> dict[str, str]:
-    """Link topics whose sets of relevant documents have a Jaccard similarity of 0.8 or more.
+    """Group the topics whose sets of relevant documents have a Jaccard similarity of 0.8 or more.
 
-    A set that may lack s of its documents in such a partner shares s + 1 of its 2s + 1 rarest ones with it, or as many
-    as the partner must. Counting those first leaves few pairs to compare in full.
+    Comparing every pair is slow, so pairs are filtered first. Let a set's slack s be the number of its documents that a
+    similar set may lack. Only the 2s + 1 rarest documents of each set are compared at first, and a pair is compared in
+    full only if it shares more of those than the smaller of its two slacks.
     """
     relevant = pl.DataFrame({"topic": qrels.topic_of_row, "document": qrels.documents}).filter(qrels.values > 0)
     counts = relevant.with_columns(topics=pl.len().over("document"), code=pl.col("document").rank("dense"))

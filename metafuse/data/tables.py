@@ -1,11 +1,11 @@
-"""Runs and qrels in memory: columns, with the rows of each topic together and best first."""
+"""`Run` and `Qrels`, which hold their rows as columns, grouped by topic and sorted best first."""
 
 import functools
 import hashlib
 import itertools
 import shlex
 from collections.abc import Iterable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
 import numpy as np
@@ -18,10 +18,16 @@ from metafuse.io.options import OTHER_INTERFACES
 from metafuse.io.sources import PathLike
 from metafuse.io.writing import Format, write_table
 
+if TYPE_CHECKING:
+    import pandas
+
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class TopicTable:
-    """Topic i owns the rows from `bounds[i]` to `bounds[i + 1]`. Topics are sorted as text."""
+    """The base class of `Run` and `Qrels`: a value for each of some documents in each topic.
+
+    Topics are sorted as text. The rows of topic i are `bounds[i]:bounds[i + 1]` of `documents` and `values`.
+    """
 
     value_column: ClassVar[str]
 
@@ -31,15 +37,21 @@ class TopicTable:
     documents: pl.Series
     values: Floats
     source: str = ""
-    """The file that it came from, if any."""
+    """The file that the table was read from, if any."""
     notes: tuple[str, ...] = ()
-    """What reading it gave cause to warn of."""
+    """The warnings that arose when the table was read."""
     named_columns: tuple[tuple[str, str], ...] = ()
-    """The role and name of each column that the user named and its file has."""
+    """The role and name of each column that the user named and that the file has."""
 
     @classmethod
     def from_records(cls, name: str, rows: pl.DataFrame, **details: Any) -> Self:
-        """Order sound entries by the one ranking rule: value descending, then id descending by bytes."""
+        """Build a table from checked records, ranked by descending value and then by descending id (as bytes).
+
+        Args:
+            name: The table's name.
+            rows: The records, with the columns `topic`, `document` and `value`.
+            **details: Values for the table's other attributes, such as `source`.
+        """
         ordered = rows.select("topic", "value", "document").sort(
             "topic", "value", "document", descending=[False, True, True]
         )
@@ -64,21 +76,23 @@ class TopicTable:
 
     @property
     def label(self) -> str:
-        """What a message calls it."""
+        """The name that messages use for the table: its file if it has one, and otherwise its `name`."""
         return self.source or self.name
 
     @functools.cached_property
     def spans(self) -> dict[str, slice]:
+        """For each topic, the slice of `documents` and `values` that holds its rows."""
         edges = itertools.pairwise(self.bounds.tolist())
         return {topic: slice(*edge) for topic, edge in zip(self.topics, edges, strict=True)}
 
     @property
     def topic_of_row(self) -> Ints:
+        """For each row, the index of its topic in `topics`."""
         return np.repeat(np.arange(len(self.topics), dtype=np.int32), np.diff(self.bounds))
 
     @functools.cached_property
     def digest(self) -> str:
-        """A SHA-256 of the content, the same whatever format it was read from."""
+        """A SHA-256 hash of the content. It does not depend on the format that the table was read from."""
         digest = hashlib.sha256(repr((self.topics, self.bounds.tolist())).encode())
         digest.update(self.values.tobytes())
         digest.update(self.documents.str.join("\n").item().encode())
@@ -86,11 +100,15 @@ class TopicTable:
 
     @property
     def pair_hashes(self) -> pl.Series:
-        """A hash of each row's topic and document, for statistics that a rare collision cannot harm."""
+        """A hash of each row's topic and document. Use it only where a rare collision does no harm."""
         return pl.Series(self.topics, dtype=pl.String).hash(1).gather(self.topic_of_row) ^ self.documents.hash(2)
 
     def only(self, topics: Iterable[str]) -> Self:
-        """The same, with no topic but these."""
+        """Return a copy that has only some of the topics.
+
+        Args:
+            topics: The ids of the topics to keep. Ids that the table does not have are ignored.
+        """
         wanted = set(topics)
         kept = np.array([topic in wanted for topic in self.topics], bool)
         rows = kept[self.topic_of_row]
@@ -103,12 +121,20 @@ class TopicTable:
         )
 
     def to_polars(self) -> pl.DataFrame:
-        """A frame with the column names of ir_measures: `query_id`, `doc_id`, and `score` or `relevance`."""
+        """Return a polars frame with the columns of ir_measures: `query_id`, `doc_id`, and `score` or `relevance`."""
         topics = pl.Series(self.topics, dtype=pl.String).gather(self.topic_of_row)
         return pl.DataFrame({"query_id": topics, "doc_id": self.documents, self.value_column: self.values})
 
-    def to_pandas(self, *, pyterrier: bool = False) -> Any:
-        """As `to_polars`; or with PyTerrier's names `qid`, `docno` and `label`, and its ranks from 0."""
+    def to_pandas(self, *, pyterrier: bool = False) -> "pandas.DataFrame":
+        """Return a pandas frame with the same columns as `to_polars`.
+
+        Args:
+            pyterrier: Use PyTerrier's column names `qid`, `docno` and `label` instead, and give a run a `rank` column
+                that counts from 0.
+
+        Raises:
+            ImportError: If pandas is not installed.
+        """
         import pandas
 
         frame = self.to_polars()
@@ -119,18 +145,48 @@ class TopicTable:
                 frame = frame.with_columns(rank=pl.int_range(pl.len()).over("qid"))
         return pandas.DataFrame({column.name: column.to_numpy() for column in frame})
 
-    def to_dict(self) -> dict[str, dict[str, Any]]:
+    def to_dict(self) -> dict[str, dict[str, float]]:
+        """Return `{topic: {document: value}}`, with each topic's documents best first. Labels are integers."""
         _, documents, values = (column.to_list() for column in self.to_polars())
         return {topic: dict(zip(documents[span], values[span], strict=True)) for topic, span in self.spans.items()}
 
     def save(self, path: PathLike, format: Format | None = None) -> None:
-        """Write it atomically. The file's name tells the format (.json, .parquet, else TREC) and compression."""
+        """Write the table to a file. If writing fails, an existing file is left unchanged.
+
+        Args:
+            path: The file, or `"-"` for standard output. The suffix .gz, .bz2, .xz or .zst compresses it.
+            format: "trec", "json" or "parquet". By default the suffix .json or .parquet selects that format, and
+                other names get TREC text.
+
+        Raises:
+            InputError: If the file cannot be written, its name ends in .csv, or an id cannot be written as TREC text.
+        """
         write_table(self.to_polars(), self.name, path, format)
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Run(TopicTable):
-    """One system's scored documents for each topic."""
+    """One system's results: scored documents for each topic.
+
+    Get one from `read_run`, `read_runs` or `fuse`. A run is immutable. Each topic's documents are sorted by descending
+    score, and ties by descending id, as in trec_eval.
+
+    Attributes:
+        name: The run's name, by which models and options refer to it.
+        topics: The topic ids, sorted as text.
+        documents: The document id of each row. `spans` gives the rows of each topic.
+        values: The score of each row. A higher score is always better.
+
+    Example:
+        >>> import metafuse as mf
+        >>> run = mf.read_run({"q1": {"a": 1.5, "b": 2.5}, "q2": {"c": 0.5}}, "bm25")
+        >>> run
+        <Run 'bm25': 2 topics, 3 rows>
+        >>> run.only(["q1"]).to_dict()
+        {'q1': {'b': 2.5, 'a': 1.5}}
+        >>> run.to_polars().columns
+        ['query_id', 'doc_id', 'score']
+    """
 
     value_column: ClassVar[str] = "score"
 
@@ -140,7 +196,7 @@ class Run(TopicTable):
     by_rank: bool = False
     """Whether the user asked for it to be ordered by its ranks."""
     as_is: bool = False
-    """Whether the user vouched for it, so that it is never refused as doubtful."""
+    """Whether the user asked for the run to be accepted even if it looks wrong."""
     found: bool = False
     """Whether it was found in a folder, and not named by the user."""
     order: Order = attrs.Factory(Order)
@@ -149,7 +205,7 @@ class Run(TopicTable):
 
     @property
     def doubt(self) -> str | None:
-        """Why its file casts doubt on its order, and the option for each reading. It is None for most runs."""
+        """Why the run's order looks wrong, and which options resolve that. It is None for most runs."""
         if self.as_is:
             return None
         if self.order.one_score:
@@ -162,13 +218,22 @@ class Run(TopicTable):
         return reason and f"it seems to be upside down: {reason}. {self.order.remedy(self.name, self.distances)}"
 
     def save(self, path: PathLike, format: Format | None = None) -> None:
-        # The written ranks and row order would follow the scores, and so hide the doubt from every later reader.
+        """Write the run to a file, as `TopicTable.save` describes.
+
+        Args:
+            path: The file, or `"-"` for standard output.
+            format: "trec", "json" or "parquet". By default the file's suffix decides.
+
+        Raises:
+            InputError: If the file cannot be written, or the run's order looks wrong (see `doubt`).
+        """
+        # The written ranks and rows would agree with the scores, so nothing could detect the problem afterwards.
         if self.doubt:
             raise InputError(f"{self.label}: {self.doubt}")
         super().save(path, format)
 
     def as_distances(self) -> "Run":
-        """The run in which a lower score was the better one."""
+        """Return the run with its scores treated as distances, and so negated. A second call changes nothing."""
         if self.distances or self.order.values != "scores":
             return attrs.evolve(self, distances=True)
         rows = self.to_polars().select(topic="query_id", document="doc_id", value=0.0 - pl.col("score"))
@@ -180,9 +245,27 @@ class Run(TopicTable):
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Qrels(TopicTable):
-    """Relevance judgments: a whole-number label for each judged document of each topic."""
+    """Relevance judgments: a whole-number label for each judged document of each topic.
+
+    Get them from `read_qrels`. They are immutable.
+
+    Attributes:
+        name: The name of the file that they were read from, or "qrels".
+        topics: The topic ids, sorted as text.
+        documents: The document id of each row. `spans` gives the rows of each topic.
+        values: The label of each row, highest first within a topic.
+
+    Example:
+        >>> import metafuse as mf
+        >>> qrels = mf.read_qrels({"q1": {"a": 0, "b": 2}, "q2": {"c": 1}})
+        >>> qrels.topics
+        ('q1', 'q2')
+        >>> qrels.only(["q2"]).to_dict()
+        {'q2': {'c': 1}}
+    """
 
     value_column: ClassVar[str] = "relevance"
 
     def to_polars(self) -> pl.DataFrame:
+        """Return a polars frame with the columns `query_id`, `doc_id` and `relevance`, which holds integers."""
         return super().to_polars().cast({self.value_column: pl.Int64})

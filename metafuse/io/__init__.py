@@ -1,1 +1,1 @@
-"""Reading files into checked records, and writing files. It knows nothing of `Run` and `Qrels`."""
+"""Reading files into checked records, and writing files. This package does not depend on `Run` or `Qrels`."""

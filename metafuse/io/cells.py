@@ -1,4 +1,7 @@
-"""Tables with a header, as programs and spreadsheets save them: finding the header and cutting the rows."""
+"""Splitting text into cells: finding a table's header, cutting its rows, and reading the numbers in them.
+
+Tables are accepted as programs and spreadsheets save them, with title lines, quoted cells or decimal commas.
+"""
 
 import csv
 import itertools
@@ -17,7 +20,7 @@ WHITE_SPACE = " "
 _LINES_SEARCHED = 30
 _SPARE_FIELDS = 3
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+")
-# In a TSV file, a quotation mark that opens a cell and does not enclose it shows that quotes mean nothing there.
+# If a cell of a TSV file starts with a quotation mark but is not enclosed in a pair, the file does not use quoting.
 _LITERAL_QUOTE = re.compile(rb'(?:^|\t)"(?!(?:[^"\n]|"")*+"(?:\t|$))', re.MULTILINE)
 _TO_SPACE = bytes.maketrans(b"\t\v\f", b"   ")
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}(?:[{mark} '\u00a0\u202f\u2019]\d{{3}})+(?:[{decimal}]\d+)?$"
@@ -35,14 +38,14 @@ class Header:
 
 
 def find_header(block: Block, recognise: Callable[[list[str]], bool]) -> Header | None:
-    """The first line that `recognise` takes for a header, unless data comes before it."""
+    """Return the first line that `recognise` accepts as a header, or None if data comes before it."""
     lines = block.text[:MAX_LINE].decode(errors="ignore").split("\n", _LINES_SEARCHED)[:_LINES_SEARCHED]
     for index, line in enumerate(lines):
         for separator, names in ways_to_split(line.lstrip(" #")):
             if any(map(_NUMBER.fullmatch, names)) or not recognise(names):
                 continue
             above, below = (_data_rows(part, separator, len(names)) for part in (lines[:index], lines[index + 1 :]))
-            # A comment names the columns only where the lines would otherwise be ambiguous.
+            # A comment counts as the header only if the lines below it would be ambiguous without one.
             if line.lstrip().startswith("#") and not (below and (len(names) == 3 or separator in ";,")):
                 continue
             is_title = len(above) < 2 and {row[0] for row in above}.isdisjoint(row[0] for row in below)
@@ -51,6 +54,7 @@ def find_header(block: Block, recognise: Callable[[list[str]], bool]) -> Header 
 
 
 def below(header: Header, blocks: Iterable[Block]) -> Iterator[Block]:
+    """Yield the blocks without the header and the lines above it."""
     for block in blocks:
         if block.first_line == 1:
             yield Block(header.line + 1, b"".join(block.text.split(b"\n", header.line)[header.line :]))
@@ -59,7 +63,7 @@ def below(header: Header, blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def read_cells(header: Header, blocks: Iterable[Block], faults: Faults) -> Iterator[pl.DataFrame]:
-    """The filled rows below the header, as `line`, trimmed fields, and the number of `cells` on the line."""
+    """Yield the non-empty rows below the header, with the columns `line`, `cells` (a count) and the trimmed fields."""
     width, separator = len(header.names) + _SPARE_FIELDS, header.separator
     fields, remaining = [field(index) for index in range(width)], below(header, blocks)
     for block in remaining:
@@ -80,9 +84,11 @@ def read_cells(header: Header, blocks: Iterable[Block], faults: Faults) -> Itera
 
 
 def shape_checks(header: Header) -> list[Check]:
+    """Return the checks that a row has neither more nor fewer cells than the header."""
     width, cells = len(header.names), pl.col("cells")
     spare = [f"field{index}" for index in range(width, width + _SPARE_FIELDS)]
-    # Some programs leave out empty cells at a line's end; then most lines are short, or the column mostly empty.
+    # Some programs omit empty cells at the end of a line. A short line therefore counts as truncated only if the last
+    # column is usually filled.
     usually_filled = field(width - 1).is_not_null().mean() >= 0.5
     return [
         Check(
@@ -102,7 +108,7 @@ def shape_checks(header: Header) -> list[Check]:
 
 
 def ways_to_split(line: str, separators: str = "\t;,|") -> Iterator[tuple[str, list[str]]]:
-    """The line's cells under each separator that it holds, the likeliest first. White space comes last."""
+    """Yield each separator in the line with the cells that it gives, the likeliest first and white space last."""
     for separator in [*(each for each in separators if each in line), WHITE_SPACE]:
         yield separator, _cells(line, separator)
 
@@ -124,7 +130,7 @@ def _cells_on_each_line(block: Block, separator: str) -> np.ndarray:
 
 
 def _unquoted(blocks: Iterable[Block], first_line: int, header: Header, faults: Faults) -> Iterator[pl.DataFrame]:
-    """The csv module is slower than polars, but knows the line of a cell that spans several."""
+    """Parse quoted cells with the csv module. It is slower than polars, but counts the lines inside a cell."""
     width, separator = len(header.names) + _SPARE_FIELDS, header.separator
     lines = (line + "\n" for block in blocks for line in block.text.decode().removesuffix("\n").split("\n"))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -151,8 +157,8 @@ def field(index: int) -> pl.Expr:
 
 
 def split_fields(block: Block, width: int, separator: str) -> pl.DataFrame:
-    """A row for each line: `line` and its first `width` fields, null where empty. Quotes mean nothing."""
-    # With a header of ours in front, polars cannot mistake the first id for an archive's signature.
+    """Return a row for each line, with `line` and the first `width` fields (null if empty). Quotes are plain text."""
+    # Put a header in front, so that polars cannot mistake the first id for the signature of a compressed file.
     header = separator.join(f"field{index}" for index in range(width)) + "\n"
     return pl.read_csv(
         header.encode() + block.text,
@@ -166,7 +172,7 @@ def split_fields(block: Block, width: int, separator: str) -> pl.DataFrame:
 
 
 def split_at_white_space(block: Block, width: int) -> pl.DataFrame:
-    """As `split`, at runs of ASCII white space, and without blank lines and comments."""
+    """Like `split_fields`, but split at any stretch of ASCII white space, and drop blank lines and comments."""
     text = block.text.translate(_TO_SPACE)
     codes = np.frombuffer(text, np.uint8)
     surplus = codes == ord(" ")
@@ -177,7 +183,10 @@ def split_at_white_space(block: Block, width: int) -> pl.DataFrame:
 
 
 def read_numbers(rows: pl.DataFrame, separator: str, faults: Faults) -> pl.Series:
-    """The column `text` as numbers, null where it holds none, in the notation that the column bears out."""
+    """Parse the column `text` as numbers, giving null for a cell that is not one.
+
+    The column as a whole decides whether a point or a comma marks decimals. An ambiguous column is refused.
+    """
     text = rows["text"]
     plain = text.cast(pl.Float64, strict=False)
     if plain.null_count() == text.null_count():
@@ -191,7 +200,7 @@ def read_numbers(rows: pl.DataFrame, separator: str, faults: Faults) -> pl.Serie
         takes_comma = separator == ";" and text.filter(either_way).str.contains(",").any()
     else:
         takes_comma = for_comma > for_point
-    # A mark is taken to group thousands only if some number shows both marks, or that one twice.
+    # Accept a thousands separator only if some number contains both a point and a comma, or the separator twice.
     chosen, mark = (comma, ".") if takes_comma else (point, ",")
     shows_grouping = text.filter(chosen.is_not_null()).str.contains(r"[.,].*[.,]").any()
     doubtful = rows.filter(either_way & text.str.contains(mark, literal=True))

@@ -1,4 +1,4 @@
-"""Which columns of a table hold the topic, the document, and the score, rank or label."""
+"""Finding the columns of a table that hold the topic, the document, and the score, rank or label."""
 
 import re
 import shlex
@@ -10,7 +10,8 @@ from metafuse.errors import InputError, quoted, some
 from metafuse.io.options import COLUMN_ROLES, OTHER_INTERFACES, Reading
 from metafuse.io.records import RIVAL, SWAPPED, Faults, Role
 
-# In order of preference: PyTerrier frames hold `qid` beside `query`, and `docno` beside an internal `docid`.
+# The names are in order of preference, because PyTerrier frames hold both `qid` and `query`, and both `docno` and an
+# internal `docid`.
 TOPIC_NAMES = "qid queryid topicid questionid qno queryno topicno topicnumber querynumber topic query"
 DOCUMENT_NAMES = "docno docid documentid corpusid passageid pid did documentno docnumber document doc passage"
 _SCORE = "score sim similarity rsv relevancescore retrievalscore probability estimate"
@@ -33,7 +34,7 @@ _EXAMPLES = {
 
 @attrs.frozen
 class Columns:
-    """Positions in a header."""
+    """The position in a header of each column that is read."""
 
     topic: int
     document: int
@@ -41,11 +42,11 @@ class Columns:
     role: Role
     rank: int | None
     rivals: dict[str, int]
-    """The other columns that could be the score, under their names in the entries."""
+    """The positions of the other columns that could be the score, keyed by their names in the records."""
 
 
 def is_header(cells: Iterable[object], reading: Reading) -> bool:
-    """Whether both ids are named, or one of them and some other known column."""
+    """Return True if the cells name both id columns, or one of them and some other known column."""
     written = [str(name) for name in cells]
     names, chosen = _plain(written), _chosen(written, reading)
     ids = sum(role in chosen or _find(names, _USUAL[role]) is not None for role in ("topic", "document"))
@@ -58,7 +59,7 @@ def find_columns(header: Iterable[object], faults: Faults, *, qrels: bool) -> Co
     faults.named_columns = tuple(
         (role, name) for role in chosen for name in reading.column_names(role) if _place(written, name) is not None
     )
-    # A column that the user gave one role cannot take another by its name.
+    # If the user assigned a role to a column, the column's name must not give it a second role.
     names = ["" if index in chosen.values() else name for index, name in enumerate(_plain(written))]
     found = {role: chosen.get(role, _find(names, usual)) for role, usual in _USUAL.items()}
     role, value = _label_column(found) if qrels else _run_column(found, names, chosen, faults)
@@ -92,18 +93,18 @@ def find_columns(header: Iterable[object], faults: Faults, *, qrels: bool) -> Co
 
 
 def is_like_a_score(name: str) -> bool:
-    """Whether the name promises that a higher value is better."""
+    """Return True if a column's name implies that a higher value is better."""
     plain = _plain([name])[0]
     return bool(_LIKE_A_SCORE.fullmatch(plain)) and not plain.endswith(("rank", "distance"))
 
 
 def find_column(header: Iterable[object], known: str) -> int | None:
-    """The place of the first of the `known` names, which are in lower case with spaces between."""
+    """Return the position of the first `known` name that the header has. `known` is lower-case and space-separated."""
     return _find(_plain(header), known)
 
 
 def _label_column(found: dict[str, int | None]) -> tuple[Role, int | None]:
-    # BEIR calls its labels `score`. Beside a rank column, though, a score is a run's.
+    # BEIR calls its label column `score`. A table that also has a rank column is a run, though, and has no labels.
     stand_in = found["score"] if found["rank"] is None else None
     return "label", stand_in if found["label"] is None else found["label"]
 
@@ -128,7 +129,7 @@ def _run_column(
 
 
 def _chosen(written: list[str], reading: Reading) -> dict[str, int]:
-    """The places of the columns that the user named, by role."""
+    """Return the position of each column that the user named, keyed by its role."""
     places = ((role, _place(written, name)) for role in COLUMN_ROLES for name in reversed(reading.column_names(role)))
     return {role: place for role, place in places if place is not None}
 

@@ -1,4 +1,4 @@
-"""Files that are read line by line: JSON Lines, and lines of cells with no header."""
+"""Helpers for files that are read line by line: JSON Lines, and delimited text without a header."""
 
 import json
 from collections.abc import Iterator
@@ -11,12 +11,15 @@ from metafuse.io.sources import Source
 
 
 class BadLine(Exception):
+    """A line cannot be used. `cause` is the short name under which skipped lines are counted."""
+
     def __init__(self, cause: str, explanation: str) -> None:
         super().__init__(explanation)
         self.cause = cause
 
 
 def filled_lines(file: Source) -> Iterator[tuple[int, str]]:
+    """Yield the number and text of each line that is neither blank nor a comment."""
     for block in file.blocks():
         for number, line in enumerate(block.text.decode().split("\n"), block.first_line):
             if (text := line.strip()) and text[0] != "#":
@@ -28,6 +31,7 @@ def is_json_lines(file: Source) -> bool:
 
 
 def record(text: str, *keys: str) -> dict[str, Any]:
+    """Parse one line of JSON, and raise `BadLine` unless it has a value for each of the `keys`."""
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -52,7 +56,7 @@ def reject(faults: Faults, line: int, error: BadLine) -> None:
 
 
 def cell_lines(file: Source) -> Iterator[tuple[int, list[str]]]:
-    """The cells of a file that has no header, and so no sign of its separator."""
+    """Yield each line's number and cells. No header shows the separator, so it is guessed for each line."""
     for number, text in filled_lines(file):
         cells = next((cells for _, cells in ways_to_split(text, "\t;,") if len(cells) > 1), [text.strip('"')])
         while cells and not cells[-1]:

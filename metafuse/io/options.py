@@ -16,11 +16,11 @@ OTHER_INTERFACES = "A scenario's [data] table and the Python functions take the 
 
 OnBadLine: TypeAlias = Literal["error", "skip"]
 RunNames: TypeAlias = bool | str | Collection[str]
-"""Some runs: one name, several names, or True for all. A name may hold the wildcards * and ?."""
+"""A selection of runs: one name, several names, or True for all. A name may contain the wildcards * and ?."""
 
 
 class ReadingOptions(TypedDict, total=False):
-    """The keywords of every function that reads runs. `Reading` explains them."""
+    """The keyword arguments of every function that reads runs. `metafuse.read_runs` explains each one."""
 
     distances: RunNames
     by_rank: RunNames
@@ -31,9 +31,11 @@ class ReadingOptions(TypedDict, total=False):
 
 @attrs.frozen(kw_only=True)
 class Reading:
+    """The reading options, validated and in their full form."""
+
     distances: tuple[str, ...] = param((), "Runs in which a lower score is better; * and ? are wildcards")
     by_rank: tuple[str, ...] = param((), "Runs to order by their rank column")
-    as_is: tuple[str, ...] = param((), "Runs to take by their scores, whatever looks wrong with them")
+    as_is: tuple[str, ...] = param((), "Runs to accept with their scores as they are, even if they look wrong")
     column: dict[str, str | tuple[str, ...]] = param(
         attrs.Factory(dict), "The names of the topic, document, score, rank or label columns"
     )
@@ -46,7 +48,7 @@ class Reading:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Reading":
-        """Build it from keywords, which may use the shorter forms of `ReadingOptions`."""
+        """Build the options from keyword arguments, which may use the shorter forms that `ReadingOptions` allows."""
         values = dict(options)
         for key in RUN_OPTIONS:
             names = values.get(key) or ()
@@ -60,12 +62,12 @@ class Reading:
         return (names,) if isinstance(names, str) else names
 
     def for_run(self, name: str) -> "Reading":
-        """The options that apply to one run. A list of runs is left empty if it does not hold that run."""
+        """Return the options for one run. Each list of runs then holds that run's name, or is empty."""
         lists: dict[str, Any] = {key: (name,) if matches(name, getattr(self, key)) else () for key in RUN_OPTIONS}
         return attrs.evolve(self, **lists)
 
     def check_names(self, names: Collection[str]) -> None:
-        """Refuse a name that fits no run, since a misspelt option would otherwise do nothing."""
+        """Refuse a name that matches no run, since a misspelt name would otherwise be silently ignored."""
         for key in RUN_OPTIONS:
             for pattern in getattr(self, key):
                 if not any(matches(name, [pattern]) for name in names):
@@ -74,15 +76,17 @@ class Reading:
 
 @attrs.frozen(kw_only=True)
 class ModelReading(Reading):
+    """The reading options for applying a model, which remembers the column names that it was trained with."""
+
     remembered_column: dict[str, tuple[str, ...]]
-    """The columns that were named for training. Unlike those named now, they may be absent."""
+    """The columns that the user named for training. Unlike those in `column`, they may be missing from the input."""
 
     def column_names(self, role: str) -> tuple[str, ...]:
         return (*super().column_names(role), *self.remembered_column.get(role, ()))
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    """Only * and ? are wildcards, because real run names hold square brackets."""
+    """Return True if the name matches a pattern. Only * and ? are wildcards, as run names may contain brackets."""
     return any(fnmatch.fnmatchcase(name, pattern.replace("[", "[[]")) for pattern in patterns)
 
 

@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or as it was."""
+"""Writing files atomically, so that a failed write leaves the existing file unchanged."""
 
 import contextlib
 import errno
@@ -18,7 +18,7 @@ from metafuse.io.sources import COMPRESSION_SUFFIXES, STANDARD_INPUT, PathLike
 
 @contextlib.contextmanager
 def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
-    """A binary file that takes the place of `path` on success, compressed if its suffix says so."""
+    """Yield a binary file that replaces `path` on success. It is compressed if the suffix of `path` asks for that."""
     if os.fspath(path) == STANDARD_INPUT:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -59,7 +59,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
 
 
 def _check_writable(target: Path) -> None:
-    """Replacing a file needs no right to write to it, so its protection has to be honoured here."""
+    """Refuse a read-only file. The operating system would let a rename replace it, so the check is made here."""
     if target.is_file() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
         raise PermissionError(errno.EACCES, "the file is read-only")
 
@@ -72,7 +72,7 @@ def _is_same_file(target: Path, source: PathLike) -> bool:
 
 
 def _is_stream(path: Path) -> bool:
-    """A pipe or a device is written to, never replaced. /dev/stdout is one even when it leads to a file."""
+    """Return True for a pipe or device, which must not be replaced. /dev/stdout counts even if it leads to a file."""
     return str(path).startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file())
 
 

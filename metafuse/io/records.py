@@ -1,4 +1,20 @@
-"""Bad lines: the first one refuses the file, unless the user asked for them to be dropped and counted."""
+"""Records, which every input format is read into, and the checks that they must pass.
+
+A record is one document of one topic. A reader builds a data frame with a row for each record, and these columns:
+
+    line      The record's line or row number in the input, for messages.
+    topic     The topic's id, as text.
+    document  The document's id, as text.
+    text      The score, rank or label as it was written, for messages.
+    value     `text` as a number, or null if it is not one.
+    rank      The rank that the input gives beside a score, or null if it gives none.
+
+A table may add other columns that could be the score; their names start with `RIVAL`. The reader passes its records
+through `screened`, which checks them, drops `text`, and negates ranks and distances so that a higher value is always
+better. `gathered` then joins the parts of the input and checks for repeated documents.
+
+The first bad line makes the whole input an error, unless the user asked for bad lines to be skipped and counted.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +29,7 @@ from metafuse.io.options import Reading
 
 SKIP_ADVICE = "To drop such lines, use --on-bad-line skip (on_bad_line in a scenario or in Python)."
 RIVAL = "rival "
-"""Starts the name of each further column that could be the score."""
+"""The prefix on the name of each additional column that could be the score."""
 MAX_LABEL = 1_000_000
 SWAPPED = "Are the arguments swapped? The qrels come first, then the runs"
 _VALUE = pl.col("value")
@@ -26,12 +42,12 @@ _HINTS = {
 
 
 Role: TypeAlias = Literal["score", "rank", "label"]
-"""What an entry's value is."""
+"""What the `value` of a record stands for."""
 
 
 @attrs.frozen
 class Check:
-    """One way in which a row can be bad."""
+    """One way in which a row can be bad: a short name, an expression that finds such rows, and a message for one."""
 
     cause: str
     applies: pl.Expr
@@ -39,16 +55,19 @@ class Check:
 
 
 class Faults:
-    """Screens the rows of one input. Rows carry their place in it as the column `line`."""
+    """Refuses or drops the bad rows of one input, and keeps what the reader found out about that input.
+
+    The rows must have the column `line`, which gives their position in the input.
+    """
 
     def __init__(self, label: str, reading: Reading | None = None, name: str = "NAME") -> None:
         self.label, self.reading, self.name = label, reading or Reading(), name
         self.role: Role = "score"
         self.guessed = False
-        """Whether the role is assumed from the number of fields."""
+        """Whether the role was guessed from the number of fields."""
         self.value_column, self.tag = "", ""
         self.named_columns: tuple[tuple[str, str], ...] = ()
-        """The role and name of each column that the user named and this input has."""
+        """The role and name of each column that the user named and that this input has."""
         self.unit: str | None = "line"
         """What `line` counts; None where the input has no lines or rows, as in JSON."""
         self.remarks: list[str] = []
@@ -56,7 +75,7 @@ class Faults:
         self._dropped: Counter[str] = Counter()
 
     def screen(self, rows: pl.DataFrame, checks: Sequence[Check]) -> pl.DataFrame:
-        """The rows that pass every check. Of several that a row fails, the first names the cause."""
+        """Return the rows that pass every check. A row that fails several is reported under the first of them."""
         failed = rows.select(check.applies.fill_null(False).alias(str(i)) for i, check in enumerate(checks))
         if not any(column.any() for column in failed):
             return rows
@@ -71,12 +90,13 @@ class Faults:
         return rows.filter(cause.is_null())
 
     def reject(self, line: int, cause: str, explanation: str) -> None:
-        """One bad line, for readers that go line by line."""
+        """Refuse or count one bad line. This is for readers that work line by line."""
         if not self._skipping:
             raise self.refusal(line, f"{explanation}. {SKIP_ADVICE}") from None
         self._dropped[cause] += 1
 
     def refusal(self, line: int | None, cause: str) -> InputError:
+        """Return an error whose message starts with the input's name and, if it is known, the line."""
         place = f", {self.unit} {line}" if self.unit and line else ""
         return InputError(f"{self.label}{place}: {cause}")
 
@@ -105,9 +125,9 @@ def merge_conflict(first_field: pl.Expr) -> Check:
 
 
 def screened(rows: pl.DataFrame, role: Role, faults: Faults, checks: Sequence[Check] = ()) -> pl.DataFrame:
-    """The entries that pass their format's own `checks` and the common ones. Higher values are better."""
+    """Return the records that pass the format's own `checks` and the common ones, with higher values better."""
     if role != "score" and rows.select(_FRACTIONAL.sum() * 2 > pl.len()).item():
-        # Dropping these lines would leave a few that are read as something they are not.
+        # Most values are fractions, so the column is being misread. Skipping those lines would hide the mistake.
         line, text = rows.filter(_FRACTIONAL).select("line", "text").row(0)
         named = role == "rank" and faults.value_column
         hint = f"If they are scores, give --column score={faults.value_column}" if named else _HINTS[role]
@@ -121,7 +141,7 @@ def screened(rows: pl.DataFrame, role: Role, faults: Faults, checks: Sequence[Ch
 
 
 def gathered(parts: Iterable[pl.DataFrame], role: Role, faults: Faults) -> pl.DataFrame:
-    """The entries of a whole input, with each document once in a topic."""
+    """Join the records of one input, making sure that there are some and that no topic repeats a document."""
     filled = [part for part in parts if part.height]
     if not filled:
         what = "judgments" if role == "label" else "results"
@@ -130,15 +150,15 @@ def gathered(parts: Iterable[pl.DataFrame], role: Role, faults: Faults) -> pl.Da
 
 
 def _common_checks(role: Role) -> list[Check]:
-    def subject(row: dict[str, Any]) -> str:
+    def described(row: dict[str, Any]) -> str:
         owner = f"document {quoted(row['document'])} in topic {quoted(row['topic'])}"
         return f"the {role} of {owner}" if row["text"] is None else f"the {role} {quoted(row['text'])} of {owner}"
 
     def no_number(row: dict[str, Any]) -> str:
         if row["text"] is None:
-            return f"{subject(row)} is missing; the line may be truncated"
+            return f"{described(row)} is missing; the line may be truncated"
         hint = " (write decimals with a point, and no thousands marks)" if "," in str(row["text"]) else ""
-        return f"{subject(row)} is not a number{hint}"
+        return f"{described(row)} is not a number{hint}"
 
     checks = [
         Check(
@@ -150,17 +170,17 @@ def _common_checks(role: Role) -> list[Check]:
         Check(
             f"NaN {role}",
             _VALUE.is_nan(),
-            lambda row: f"{subject(row)} is NaN, which has no place in an order",
+            lambda row: f"{described(row)} is NaN, which has no place in an order",
         ),
     ]
     if role != "score":
-        checks.append(Check(f"fractional {role}", _FRACTIONAL, lambda row: f"{subject(row)} is not a whole number"))
+        checks.append(Check(f"fractional {role}", _FRACTIONAL, lambda row: f"{described(row)} is not a whole number"))
     if role == "label":
         checks.append(
             Check(
                 "label out of range",
                 _VALUE.abs() > MAX_LABEL,
-                lambda row: f"{subject(row)} is beyond the limit of {MAX_LABEL:,}",
+                lambda row: f"{described(row)} is beyond the limit of {MAX_LABEL:,}",
             )
         )
     return checks

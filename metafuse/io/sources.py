@@ -1,4 +1,4 @@
-"""From a path to blocks of whole lines, within the stated limits."""
+"""Opening a file or standard input, decompressing it, and reading it in blocks of lines within size limits."""
 
 import contextlib
 import io
@@ -17,10 +17,10 @@ STANDARD_INPUT = "-"
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 MAX_LINE = 1 << 20
 MAX_SIZE = 4 << 30
-# Real runs shrink to a thirtieth at best. An archive far beyond that is refused long before MAX_SIZE.
+# Real runs compress by a factor of 30 at most, so a file that expands far more is refused long before MAX_SIZE.
 MAX_EXPANSION = 250
 ALWAYS_ALLOWED = 64 << 20
-# A pipe has no size to check beforehand, so it has to be stopped while what it gave still fits in memory.
+# The size of a pipe cannot be checked in advance, so reading must stop while its content still fits in memory.
 MAX_PIPED_SIZE, MAX_PIPED_LINES = 512 << 20, 10_000_000
 _BLOCK = 4 << 20
 
@@ -30,13 +30,15 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 @attrs.frozen
 class Block:
+    """A piece of a text file, with the number of its first line."""
+
     first_line: int
     text: bytes
-    """UTF-8, with `\\n` for every line end."""
+    """The text in UTF-8, with every line ending converted to `\\n`."""
 
 
 def plain_name(path: PathLike) -> str:
-    """The file's name less a compression suffix."""
+    """Return the file's name without its compression suffix, if it has one."""
     if os.fspath(path) == STANDARD_INPUT:
         return "stdin"
     file = Path(path)
@@ -45,7 +47,7 @@ def plain_name(path: PathLike) -> str:
 
 
 class Source:
-    """A file or standard input, decompressed as it is read. A context manager."""
+    """A context manager that opens a file or standard input, and decompresses it as it is read."""
 
     def __init__(self, path: PathLike, label: str = "") -> None:
         self.path = os.fspath(path)
@@ -61,7 +63,7 @@ class Source:
             if not piped and os.fstat(stored.fileno()).st_size > MAX_SIZE:
                 raise self._too_large()
             self._stored = _Counting(stored)
-            # Without a name to go by, xopen tells the compression from the content.
+            # xopen is given no file name, so it detects the compression from the content.
             unpacked = files.enter_context(xopen(io.BufferedReader(self._stored), "rb", threads=0))
             self._stream = io.BufferedReader(unpacked, 1 << 16)  # type: ignore[type-var]
             self.start: bytes = self._stream.peek(1 << 12)
@@ -76,7 +78,7 @@ class Source:
             return b"".join(self._metered(part) for part in iter(lambda: self._stream.read(_BLOCK), b""))
 
     def text(self) -> str:
-        """The whole text, for formats that have no lines to limit."""
+        """Return the whole text. The limit on line length does not apply, since JSON may be one long line."""
         return b"".join(block.text for block in self.blocks(whole_lines=False)).decode()
 
     def blocks(self, *, whole_lines: bool = True) -> Iterator[Block]:
@@ -93,7 +95,7 @@ class Source:
 
     def _encoded(self, text: str, line: int) -> bytes:
         try:
-            # Files joined with `cat` carry their byte-order marks into the middle.
+            # Files that were joined with `cat` can have byte-order marks in the middle.
             encoded = text.replace("\n\ufeff", "\n").removeprefix("\ufeff").encode()
             position = text.find("\0")
         except UnicodeEncodeError as error:
@@ -118,14 +120,14 @@ class Source:
         if self._is_pipe and (self._size > MAX_PIPED_SIZE or self._lines > MAX_PIPED_LINES):
             raise InputError(
                 f"{self.label}: a pipe may give at most {MAX_PIPED_SIZE >> 20} MiB and {MAX_PIPED_LINES:,} lines; "
-                "save it as a file, and name that"
+                "save it as a file, and give that file's path instead"
             )
         if self._size > MAX_SIZE:
             raise self._too_large()
         if self._size > max(ALWAYS_ALLOWED, MAX_EXPANSION * self._stored.count):
             raise InputError(
                 f"{self.label}: decompresses to over {MAX_EXPANSION} times its size, which is the limit; "
-                "if it is sound, decompress it first"
+                "if you trust the file, decompress it first"
             )
         return part
 
@@ -145,7 +147,7 @@ class Source:
 
 
 class _Counting(io.RawIOBase):
-    """Counts the stored bytes as they are read, since a pipe has no size to ask for."""
+    """Counts the bytes that are read before decompression, since a pipe cannot report its size."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self.count = stream, 0

@@ -1,4 +1,4 @@
-"""The JSON documents that metafuse stores: models and results. Each names its format and version."""
+"""Reading and writing the JSON files in which models and results are stored. Each states its format and version."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ def write_stored(path: PathLike, content: Mapping[str, Any], *, readable: bool =
 
 
 def _laid_out(value: Any, indent: str) -> str:
-    """Indented, but with a list of numbers or a tree on one line."""
+    """Format a value as indented JSON, but keep each list of numbers and each decision tree on one line."""
     inner = indent + "  "
     if isinstance(value, Mapping) and value:
         return (
@@ -36,7 +36,7 @@ def _laid_out(value: Any, indent: str) -> str:
 
 
 def versioned(content: Any, format: str, version: int) -> dict[str, Any]:
-    """The rest of a document, once it is known to be of this format and of a version that we can read."""
+    """Check a stored file's `format` and `version`, and return its other keys."""
     if not isinstance(content, dict) or content.get("format") != format:
         raise InputError(f'this is not a {format} file: it lacks "format": "{format}"')
     if content.get("version") not in range(1, version + 1):

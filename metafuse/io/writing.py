@@ -15,7 +15,7 @@ from metafuse.io.sources import MAX_LINE, PathLike, plain_name
 Format: TypeAlias = Literal["trec", "json", "parquet"]
 _BY_SUFFIX: dict[str, Format] = {".json": "json", ".parquet": "parquet", ".parq": "parquet", ".pq": "parquet"}
 _BREAKS_A_FIELD = r"[ \t\n\r\x0b\x0c\x00]"
-# At the start of a line or a file these would read as a comment, a conflict marker or another format.
+# A line or file that starts with one of these would be read back as a comment, a conflict marker or another format.
 _BREAKS_A_LINE = r"""^(?:#|\x{feff}|\{["}]|\{$|\[[\[{"\]]|\[$|(?:<{7}|={7}|>{7}|\|{7})$)"""
 
 
@@ -32,7 +32,7 @@ def write_table(rows: pl.DataFrame, name: str, path: PathLike, format: Format | 
         if format == "json":
             file.write(_as_json(rows).encode() + b"\n")
         elif format == "parquet":
-            # By way of memory, because polars would bypass the compression and hide the cause of a failed write.
+            # Write to memory first. Given the file, polars would bypass the compression and hide why a write failed.
             rows.write_parquet(content := io.BytesIO())
             file.write(content.getbuffer())
         else:
@@ -44,7 +44,8 @@ def _as_json(rows: pl.DataFrame) -> str:
     text = json.dumps({topic: dict(zip(documents, values, strict=True)) for topic, documents, values in topics})
     if rows.to_series(2).is_finite().all():
         return text
-    # JSON has no word for infinity, but 1e999 is a valid number that readers take for it. Ids are left alone.
+    # JSON has no infinity, but 1e999 is a valid number that parsers read as infinity. The pattern skips strings, so
+    # that ids are not changed.
     return re.sub(r'("(?:[^"\\]|\\.)*")|Infinity', lambda match: match[1] or "1e999", text)
 
 

@@ -1,4 +1,4 @@
-"""From a file, a frame or a dict to entries. A file's format is told from its content."""
+"""Reading a file, a data frame or a dict into records. A file's format is detected from its content."""
 
 import itertools
 import os
@@ -20,7 +20,7 @@ from metafuse.io.records import RIVAL, Faults
 from metafuse.io.sources import Block, Source
 
 FORMATS = [(is_parquet, read_parquet), (is_json, read_json)]
-"""For each format, a test of a file's first bytes and a reader. Any other file is lines of text."""
+"""For each format, a test of a file's first bytes and a reader. Any other file is read as lines of text."""
 
 
 def is_path(source: Any) -> bool:
@@ -32,6 +32,7 @@ def is_plain_text(file: Source) -> bool:
 
 
 def read_records(source: Any, name: str, reading: Reading, *, qrels: bool) -> tuple[pl.DataFrame, Faults]:
+    """Read a run or qrels from any source. Return its records, and the `Faults` that describes the input."""
     if is_path(source) or isinstance(source, Source):
         with source if isinstance(source, Source) else Source(source) as file:
             faults = Faults(file.label, reading, name)
@@ -49,6 +50,7 @@ def read_records(source: Any, name: str, reading: Reading, *, qrels: bool) -> tu
 
 
 def text_records(blocks: Iterator[Block], faults: Faults, *, qrels: bool) -> pl.DataFrame:
+    """Read lines of text as a table if they have a header, and as a TREC file otherwise."""
     first = next(blocks, Block(1, b""))
     blocks = itertools.chain([first], blocks)
     if header := find_header(first, lambda cells: is_header(cells, faults.reading)):
@@ -76,7 +78,7 @@ def _check_rivals(rows: pl.DataFrame, faults: Faults) -> None:
         known = ranked.select("topic", rival=ranked[rival]).filter(pl.col("rival").is_not_nan())
         step, ours, other = pl.col("rival").diff(), faults.value_column, rival.removeprefix(RIVAL)
         rises, falls = known.select(a=(same_topic & (step > 0)).any(), b=(same_topic & (step < 0)).any()).row(0)
-        # A distance or a rank that rises steadily says the same as a score that falls.
+        # A distance or rank that rises steadily as the score falls gives the same ranking, so it is no conflict.
         if rises and (falls or (is_like_a_score(other) and not faults.reading.distances)):
             name = shlex.quote(faults.name)
             first = f"--by-rank {name}" if faults.role == "rank" else f"--column {quoted(f'score={ours}')}"
@@ -89,7 +91,11 @@ def _check_rivals(rows: pl.DataFrame, faults: Faults) -> None:
 
 
 def _by_rank(rows: pl.DataFrame, faults: Faults) -> pl.DataFrame:
-    """The entries with their negated ranks as values. Without ranks, rows that are plainly in order will do."""
+    """Return the records with their negated ranks as values.
+
+    If there is no usable rank column, use the row order when it agrees with the scores, or else the values themselves
+    when they look like ranks.
+    """
     value, rank, row = pl.col("value"), pl.col("rank"), pl.int_range(1, pl.len() + 1).over("topic").cast(pl.Float64)
 
     def always(condition: pl.Expr) -> bool:
@@ -107,6 +113,6 @@ def _by_rank(rows: pl.DataFrame, faults: Faults) -> pl.DataFrame:
 
 
 def _differ(rows: pl.DataFrame, column: str) -> bool:
-    """False if some list has several documents, and no list has several values."""
+    """Return True if the column varies within some topic, or if every topic has only one document."""
     lists = rows.group_by("topic").agg(size=pl.len(), distinct=pl.col(column).n_unique())
     return bool((lists["distinct"] > 1).any() or (lists["size"] == 1).all())

@@ -1,4 +1,4 @@
-"""Runs and qrels in CSV and TSV files with a header."""
+"""Delimited text such as CSV and TSV: runs and qrels with a header, other named columns, and lists of groups."""
 
 import itertools
 from collections.abc import Collection, Iterable, Mapping
@@ -28,6 +28,7 @@ _NOT_AVAILABLE = ["na", "n/a", "nan", "null", "none"]
 
 
 def read_spreadsheet(header: Header, blocks: Iterable[Block], faults: Faults, *, qrels: bool) -> pl.DataFrame:
+    """Read the records of a run or qrels from the rows below a header."""
     try:
         columns = find_columns(header.names, faults, qrels=qrels)
     except InputError as error:
@@ -79,9 +80,11 @@ def read_spreadsheet(header: Header, blocks: Iterable[Block], faults: Faults, *,
 
 @attrs.define(eq=False)
 class NamedColumns:
+    """A table that is neither a run nor qrels, whose columns are looked up by name."""
+
     header: Header
     rows: pl.DataFrame
-    """`line`, every field as text, and the required columns under their own names."""
+    """The column `line`, every field as text, and the required columns under their own names."""
     others: list[str]
     faults: Faults
 
@@ -100,7 +103,7 @@ class NamedColumns:
         )
 
     def with_numbers(self, name: str, alias: str) -> pl.DataFrame:
-        """The rows, with a column read as numbers. An empty cell is null; one that is no number is a bad line."""
+        """Return the rows with the column `name` parsed into `alias`. An empty cell is null; other text is an error."""
         rows = self.rows.with_columns(text=self.text(name))
         rows = rows.with_columns(read_numbers(rows, self.header.separator, self.faults).alias(alias))
         unreadable = pl.col("text").is_not_null() & ~pl.col(alias).is_finite().fill_null(False)
@@ -109,7 +112,7 @@ class NamedColumns:
 
 
 def read_columns(path: PathLike, required: Mapping[str, str], on_bad_line: OnBadLine) -> NamedColumns:
-    """`required` gives each column's usual names, as `find_column` takes them."""
+    """Read a table. `required` maps each column that it must have to its usual names, as `find_column` takes them."""
     with Source(path) as file:
         faults, rest = Faults(file.label, Reading(on_bad_line=on_bad_line)), file.blocks()
         first = next(rest, Block(1, b""))
@@ -141,7 +144,11 @@ def read_columns(path: PathLike, required: Mapping[str, str], on_bad_line: OnBad
 
 
 def read_group_names(path: PathLike, names: Collection[str]) -> dict[str, str]:
-    """The group that each line of the file gives its first cell. The `names` in use show what separates the cells."""
+    """Read a file that assigns names to groups, and return the group of each name.
+
+    A line holds a name and its group, or all the names of one group. The separator is taken to be the one that splits
+    off one of the known `names`.
+    """
     with Source(path) as file:
         lines = file.text().split("\n")
     groups, columns = dict[str, str](), None

@@ -11,7 +11,7 @@ from metafuse.io.records import Faults, gathered, number, screened
 from metafuse.io.sources import MAX_EXPANSION, MAX_SIZE, Source
 
 MAX_ROWS = 100_000_000
-# Real runs take several bytes a row. A file that takes far less would exhaust the memory before its rows were checked.
+# Real runs take several bytes per row. A file with far fewer would exhaust memory before its rows were checked.
 ROWS_ALWAYS_ALLOWED, MAX_ROWS_A_BYTE = 10_000_000, 1
 _SAMPLED_ROWS = 1000
 
@@ -40,7 +40,7 @@ def read_parquet(file: Source, faults: Faults, *, qrels: bool) -> pl.DataFrame:
 
 
 def _id_bytes(table: pl.LazyFrame, faults: Faults, qrels: bool) -> float:
-    """The mean length of the two ids in the first rows."""
+    """Return the mean number of bytes that the topic and document ids take together in the first rows."""
     head, columns = table.head(_SAMPLED_ROWS).collect(), _find_columns(table.collect_schema().names(), faults, qrels)
     ids = (_ids(head.to_series(index), faults) for index in (columns.topic, columns.document))
     return sum(int(each.str.len_bytes().sum()) for each in ids) / head.height
@@ -78,7 +78,7 @@ def read_frame(frame: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
 def _column(frame: Any, name: Any) -> pl.Series:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame.lazy().select(pl.selectors.by_name(name)).collect().to_series()
-    # By way of NumPy, because polars' own conversion from pandas needs pyarrow.
+    # Convert through NumPy, because polars needs pyarrow to convert from pandas directly.
     column = frame.iloc[:, list(frame.columns).index(name)]
     if (values := column.to_numpy()).dtype.kind in "iufb" and not column.hasnans:
         return pl.Series(str(name), values)

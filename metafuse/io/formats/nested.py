@@ -18,7 +18,7 @@ _SHAPE = "expected {topic: {document: number}}"
 
 
 class _Repeating(dict[str, Any]):
-    """A JSON object that repeats a key, which a plain dict would drop without a word."""
+    """A JSON object that repeats a key. It keeps every pair, where a plain dict would silently drop one."""
 
     pairs: list[tuple[str, Any]]
 

@@ -1,4 +1,7 @@
-"""Files with no header and white space between fields: TREC runs and qrels, and their shorter kin."""
+"""Files without a header whose fields are separated by white space.
+
+These are TREC runs and qrels, ColBERT and MS MARCO runs, and qrels with three columns.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -16,6 +19,8 @@ _SAMPLE_LINES = 1000
 
 @attrs.frozen
 class Layout:
+    """The names of the fields on a line, and the role of the field that holds the value."""
+
     names: tuple[str, ...]
     role: Role
 
@@ -60,7 +65,7 @@ def read_trec(blocks: Iterable[Block], faults: Faults, *, qrels: bool) -> pl.Dat
 
 
 def _layout(sample: pl.DataFrame, block: Block, faults: Faults, qrels: bool) -> Layout:
-    """The layout of most lines, so that one truncated line cannot change how the rest are read."""
+    """Return the layout that most lines have, so that one truncated line cannot change how the rest are read."""
     usual, other = (_TREC_QRELS, TREC_RUN) if qrels else (TREC_RUN, _TREC_QRELS)
     widths = sample.select(pl.sum_horizontal(field(index).is_not_null() for index in range(len(TREC_RUN)))).to_series()
     width = max(widths.mode(), key=lambda each: (each == len(usual), each))
@@ -99,7 +104,7 @@ def _shape_checks(layout: Layout) -> list[Check]:
 
     surplus = field(len(layout)).is_not_null()
     if layout is TREC_RUN:
-        # A run's tag may hold spaces. An id may not: it shifts the rank into the place of the score.
+        # A run's tag may contain spaces. An id may not, because that shifts the rank into the score's field.
         whole_rank = layout["rank"].cast(pl.Int64, strict=False).is_not_null()
         numeric_tag = number(layout["tag"]).is_finite().fill_null(False)
         sound = whole_rank & number(layout["score"]).is_not_null() & ~numeric_tag
@@ -117,7 +122,7 @@ def _by_topic(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _doubt_ranks(rows: pl.DataFrame, faults: Faults) -> None:
-    """Whole-number scores and labels look like ranks, and would be read upside down."""
+    """Refuse a third column that does not look like ranks. Whole-number scores or labels would be read upside down."""
     lists, advice = _by_topic(rows), "If they are scores, add the header `qid docno score`"
     doubtful = lists.filter((pl.col("least") > 1) | (pl.col("distinct") < pl.col("size"))).height
     if doubtful * 2 > lists.height:
@@ -128,6 +133,7 @@ def _doubt_ranks(rows: pl.DataFrame, faults: Faults) -> None:
 
 
 def _doubt_labels(rows: pl.DataFrame, faults: Faults) -> None:
+    """Refuse three-column qrels whose labels look like ranks, since the file is probably a run."""
     lists = _by_topic(rows)
     counting = (pl.col("distinct") == pl.col("size")) & (pl.col("most") - pl.col("least") + 1 == pl.col("size"))
     if lists.select(counting.all() & (pl.col("most") > 4).any() & (pl.col("size") > 4).any()).item():
