@@ -1,4 +1,4 @@
-"""The array types that the package passes around, and rows cut into consecutive segments."""
+"""Type aliases for NumPy arrays, and helpers for arrays whose rows are divided into consecutive segments."""
 
 from typing import Any, TypeAlias
 
@@ -11,10 +11,10 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 
 def bounds_of(sizes: Any) -> Ints:
-    """Where consecutive segments of these sizes start, and last where they end."""
+    """Return the start of each of the consecutive segments with these sizes, followed by the end of the last."""
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
 def places_in(bounds: Ints) -> Ints:
-    """For each row, its place in its segment, from 0."""
+    """Return each row's position within its segment, counting from 0."""
     return np.asarray(np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds)))

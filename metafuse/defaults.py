@@ -1,4 +1,4 @@
-"""The defaults that the library and the command line share. It imports little, so that `--help` stays fast."""
+"""The defaults that the library and the command line share. This module imports little, to keep `--help` fast."""
 
 from metafuse.errors import check_whole
 
@@ -11,7 +11,7 @@ DEFAULT_NORMALIZER = "minmax"
 
 
 def thread_count(jobs: int | None) -> int:
-    """`jobs`, or by default every core that this process may use, within a container's CPU quota."""
+    """Return `jobs`, or by default the number of cores that this process may use, given any container CPU quota."""
     if jobs is None:
         import polars
 

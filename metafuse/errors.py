@@ -1,4 +1,4 @@
-"""What metafuse raises and warns of, and the wording that its messages share."""
+"""The exceptions and warnings of metafuse, and helpers that word their messages."""
 
 import contextlib
 import difflib
@@ -11,15 +11,51 @@ _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 class MetafuseError(Exception):
-    """A failure whose message says all that a user needs; front ends show it without a traceback."""
+    """The base class of metafuse's errors.
+
+    The message says all that a user needs, so the command line and the terminal UI show it without a traceback.
+
+    Example:
+        >>> import metafuse as mf
+        >>> try:
+        ...     mf.read_run({})
+        ... except mf.MetafuseError as error:
+        ...     print(error)
+        run: empty: it holds no results
+    """
 
 
 class InputError(MetafuseError, ValueError):
-    """A file, setting or argument cannot be used."""
+    """A file, setting or argument cannot be used. This is also a `ValueError`.
+
+    The message names the input and says how to correct it. The command line exits with code 2.
+
+    Example:
+        >>> import metafuse as mf
+        >>> try:
+        ...     mf.read_run({"q1": {"a": 1.0}}, on_bad_line="ignore")
+        ... except mf.InputError as error:
+        ...     print(error)
+        on_bad_line: unknown value 'ignore'. Accepted: error, skip
+    """
 
 
 class PluginError(MetafuseError):
-    """A component broke its contract."""
+    """A component, such as an optimizer, raised an exception or returned something that is not allowed.
+
+    The fault is in the component's code and not in the input. The command line exits with code 1.
+
+    Example:
+        >>> import metafuse as mf
+        >>> class Broken:
+        ...     def search(self, space, rng):
+        ...         yield 1 / 0
+        >>> try:
+        ...     mf.optimize(lambda points: points[:, 0], mf.Box(0, 1, 2), Broken(), evaluations=10)
+        ... except mf.PluginError as error:
+        ...     print(repr(error.__cause__))
+        ZeroDivisionError('division by zero')
+    """
 
 
 class Cancelled(MetafuseError):
@@ -27,7 +63,16 @@ class Cancelled(MetafuseError):
 
 
 class InputWarning(UserWarning):
-    """The input was usable, but may not be what was meant."""
+    """The input could be used, but may not be what the user meant. For example, bad lines were skipped.
+
+    Example:
+        >>> import warnings
+        >>> import metafuse as mf
+        >>> with warnings.catch_warnings(record=True, action="always", category=mf.InputWarning) as caught:
+        ...     run = mf.read_run({"q1": {"a": 1.0, "b": float("nan")}}, on_bad_line="skip")
+        >>> print(caught[0].message)
+        run: skipped 1 bad value (NaN score: 1)
+    """
 
 
 def warn(notes: Iterable[str]) -> None:
@@ -36,7 +81,7 @@ def warn(notes: Iterable[str]) -> None:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """Say that `name` is no known `kind`, with the nearest match and the alternatives."""
+    """Return a message that `name` is not a known `kind`, with the closest match and the accepted names."""
     names = list(known)
     by_lower_case = {each.lower(): each for each in names}
     near = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
@@ -45,6 +90,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def some(names: Iterable[str], most: int = 5) -> str:
+    """Join the first `most` names with commas, and say how many more there are."""
     listed = list(names)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
@@ -54,19 +100,19 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 
 def quoted(value: object) -> str:
-    """A value as it goes into a message: short, and with control characters spelled out."""
+    """Format a value for a message: shortened, and with its control characters escaped."""
     text = repr(value)
     return text if len(text) <= 100 else text[:97] + "..."
 
 
 def printable(text: str) -> str:
-    """Users' text with its control characters spelled out, so that it cannot drive a terminal or break XML."""
+    """Escape the control characters in a user's text, so that it cannot control a terminal or break XML."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 @contextlib.contextmanager
 def blaming(failure: str) -> Iterator[None]:
-    """Turn whatever a plugin raises, `sys.exit` included, into an error that starts with `failure`."""
+    """Turn anything that a plugin raises, even `SystemExit`, into an error whose message starts with `failure`."""
     try:
         yield
     except Cancelled:
@@ -78,6 +124,7 @@ def blaming(failure: str) -> Iterator[None]:
 
 
 def explained(error: BaseException) -> str:
+    """Return an exception's message, preceded by its type unless it is one of metafuse's own."""
     return str(error) if isinstance(error, MetafuseError) else f"{type(error).__name__}: {error}"
 
 

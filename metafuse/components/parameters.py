@@ -1,4 +1,7 @@
-"""Parameters: declared once on an attrs field, then checked, described and parsed from there."""
+"""The parameters of components and settings.
+
+Each is declared once, as an attrs field made by `param`. Validation, help text and parsing all use that declaration.
+"""
 
 import contextlib
 import numbers
@@ -33,7 +36,36 @@ def param(
     le: float | None = None,
     lt: float | None = None,
 ) -> Any:
-    """Declare a parameter of a component: its default, one line of help, and its range."""
+    """Declare a parameter of a component, as a field of an attrs class.
+
+    The field's annotation gives the type. A value of another type, or outside the range, raises `InputError` when the
+    class is instantiated. Scenarios, `metafuse plugins list` and the terminal UI all read this declaration.
+
+    Args:
+        default: The default value.
+        help: One line that says what the parameter means.
+        ge: The value must be at least this.
+        gt: The value must be above this.
+        le: The value must be at most this.
+        lt: The value must be below this.
+
+    Returns:
+        An attrs field. It is typed as `Any` so that it can be assigned to an attribute of any type.
+
+    Example:
+        >>> import attrs
+        >>> import metafuse as mf
+        >>> @attrs.frozen(kw_only=True)
+        ... class Climber:
+        ...     population: int = mf.param(20, "Number of points in each batch", ge=1)
+        >>> Climber()
+        Climber(population=20)
+        >>> try:
+        ...     Climber(population=0)
+        ... except mf.InputError as error:
+        ...     print(error)
+        population: 0 is not accepted; give a whole number, at least 1
+    """
     given = {"ge": ge, "gt": gt, "le": le, "lt": lt}
     bounds = {name: limit for name, limit in given.items() if limit is not None}
     return attrs.field(
@@ -44,7 +76,7 @@ def param(
 
 
 class ParameterError(InputError):
-    """A bad value, with the path of keys that leads to it."""
+    """A value is not accepted. `key` is the dotted path of keys that leads to it."""
 
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(key, problem)
@@ -55,7 +87,7 @@ class ParameterError(InputError):
 
 
 def under(key: str, error: InputError) -> ParameterError:
-    """The same error, seen from the table one level up."""
+    """Return the error with `key` put in front of its path of keys."""
     if isinstance(error, ParameterError):
         return ParameterError(f"{key}.{error.key}".strip("."), error.problem)
     return ParameterError(key, str(error))
@@ -63,6 +95,7 @@ def under(key: str, error: InputError) -> ParameterError:
 
 @contextlib.contextmanager
 def at_key(key: str) -> Iterator[None]:
+    """Put `key` in front of the path of any `InputError` that the block raises."""
     try:
         yield
     except InputError as error:
@@ -88,7 +121,7 @@ class Parameter:
         return "required" if self.default is REQUIRED else "unset" if unset else as_typed(self.default)
 
     def check(self, value: object) -> Any:
-        """The value as this parameter's type; nothing is rounded or read from text."""
+        """Return the value as this parameter's type, or raise. Numbers are never rounded, nor parsed from text."""
         try:
             result = _convert(value, self.type)
             for each in result if isinstance(result, tuple) else [result]:
@@ -114,10 +147,10 @@ def parameters(cls: type) -> list[Parameter]:
 
 
 def build(cls: type[T], values: Mapping[str, Any]) -> T:
-    """Make an attrs class from a table that a user wrote."""
+    """Create an instance of an attrs class from a table that a user wrote, checking every key and value."""
     known = {each.name: each for each in parameters(cls)}
-    if strange := [str(key) for key in values if key not in known]:
-        raise ParameterError(strange[0], unknown("key", strange[0], known))
+    if unknown_keys := [str(key) for key in values if key not in known]:
+        raise ParameterError(unknown_keys[0], unknown("key", unknown_keys[0], known))
     for each in known.values():
         if each.default is REQUIRED and each.name not in values:
             raise ParameterError(each.name, f"is missing; give {each.accepted}")
@@ -131,7 +164,7 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
 
 
 def values_of(instance: object) -> dict[str, Any]:
-    """The table from which `build` makes this instance again, in types that JSON holds."""
+    """Return the table from which `build` would recreate the instance, using only types that JSON can hold."""
     return {each.name: _plain(getattr(instance, each.name)) for each in parameters(type(instance))}
 
 

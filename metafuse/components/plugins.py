@@ -1,4 +1,7 @@
-"""The hooks that a plugin may implement. Each only registers, by returning `{name: class}`."""
+"""The hooks that a plugin may implement, and the loading of installed plugins and plugin files.
+
+A hook only registers things, usually by returning `{name: class}`. A plugin marks each one with `hookimpl`.
+"""
 
 import functools
 import hashlib
@@ -19,42 +22,50 @@ SHIPPED = "metafuse"
 
 hookspec = pluggy.HookspecMarker("metafuse")
 hookimpl = pluggy.HookimplMarker("metafuse")
+"""The decorator that marks a plugin's function, such as `metafuse_optimizers`, as implementing that hook."""
 
 
 Purpose: TypeAlias = Literal["weights", "auto", "policy", "control", "starter", "new-method"]
-"""What an optimizer can be the default for: searching weights or any function, the searches inside `auto`, tuning a
-policy, the control in the conformance kit, the scenario that `init` writes, and a method added in the editor."""
+"""The uses for which a plugin can name a default optimizer.
+
+- weights: searching for fusion weights, or optimising any function.
+- auto: the searches inside the `auto` fusion.
+- policy: tuning a fair-exposure policy.
+- control: the baseline that the conformance kit compares an optimizer with.
+- starter: the scenario that `metafuse init` writes.
+- new-method: a method that is added in the scenario editor.
+"""
 
 
 class Hooks(Protocol):
     @hookspec
     def metafuse_optimizers(self) -> Mapping[str, type]:
-        """Optimizers: classes whose `search(space, rng)` yields candidates and is sent their scores."""
+        """Return optimizers: classes whose `search(space, rng)` yields batches of points and is sent their scores."""
 
     @hookspec
     def metafuse_normalizers(self) -> Mapping[str, type]:
-        """Normalizers: subclasses of `metafuse.Normalizer`."""
+        """Return normalizers: subclasses of `metafuse.Normalizer`."""
 
     @hookspec
     def metafuse_fusions(self) -> Mapping[str, type]:
-        """Fusions: subclasses of `metafuse.Fusion`."""
+        """Return fusions: subclasses of `metafuse.Fusion`."""
 
     @hookspec
     def metafuse_measures(self) -> Mapping[str, type]:
-        """Measures: subclasses of `metafuse.Measure`."""
+        """Return measures: subclasses of `metafuse.Measure`."""
 
     @hookspec
     def metafuse_policies(self) -> Mapping[str, type]:
-        """Fair-exposure policies: subclasses of `metafuse.Policy`."""
+        """Return fair-exposure policies: subclasses of `metafuse.Policy`."""
 
     @hookspec
     def metafuse_default_optimizers(self) -> Mapping[str, str]:
-        """The optimizer for each `Purpose` when the user names none. The first plugin to give one decides."""
+        """Return the default optimizer for each `Purpose`. If several plugins give one, the first plugin wins."""
 
 
 @attrs.frozen
 class Plugin:
-    """A module that may implement hooks, not yet imported."""
+    """A module that may implement hooks. It is not imported until `load` is called."""
 
     name: str
     origin: str
@@ -64,7 +75,7 @@ class Plugin:
 
 @attrs.frozen
 class LooseFile:
-    """A plugin file held by content, so that it can travel to workers that cannot see this disk."""
+    """A plugin that is a single Python file. It holds the source, so it can be sent to workers on other machines."""
 
     path: str
     source: bytes = attrs.field(repr=False)
@@ -96,7 +107,7 @@ class LooseFile:
 
 
 def installed_plugins() -> Iterator[Plugin]:
-    """Shipped plugins come first, so that no other can take one of their names."""
+    """Yield the installed plugins. The built-in ones come first, so that no other plugin can take their names."""
 
     @functools.cache
     def about(dist: metadata.Distribution | None) -> tuple[str, str]:

@@ -12,7 +12,7 @@ import pluggy
 
 from metafuse.components.parameters import Parameter, build, parameters, values_of
 from metafuse.components.plugins import SHIPPED, Hooks, LooseFile, Plugin, Purpose, installed_plugins
-from metafuse.components.specs import parse_spec
+from metafuse.components.specs import Spec, parse_spec
 from metafuse.errors import InputError, explained, quoted, unknown
 
 Kind: TypeAlias = Literal["optimizer", "normalizer", "fusion", "measure", "policy"]
@@ -30,12 +30,15 @@ MAIN_METHOD: dict[Kind, str] = {
     "measure": "per_topic",
     "policy": "rankings",
 }
-# The base classes live in packages above this one, so a subclass is known by something that it inherits.
+# This package must not import the base classes, which are in higher layers. A subclass is therefore recognised by an
+# attribute that it inherits.
 _INHERITED = {"normalizer": "absent_value", "fusion": "own_normalizer", "measure": "tracks", "policy": "horizon_free"}
 
 
 @attrs.frozen
 class Component:
+    """A class that a plugin has registered under a name."""
+
     kind: Kind
     name: str
     cls: type
@@ -60,6 +63,8 @@ class Component:
 
 @attrs.frozen
 class PluginFault:
+    """The reason why a plugin, or one of its components, cannot be used."""
+
     plugin: Plugin
     reason: str
 
@@ -68,7 +73,33 @@ class PluginFault:
 
 
 class Registry:
-    """The installed components, and those of any loose plugin `files`."""
+    """The components that can be used by name: those of the installed plugins, and those of any plugin files.
+
+    Pass a registry as the `registry` argument of `train`, `fuse` and other functions to use the components of a plugin
+    file. A plugin that fails to load does not raise an error, but is listed in `faults`. Looking up a name ignores
+    case, and treats `_` and `-` alike.
+
+    The kinds of component are "optimizer", "normalizer", "fusion", "measure" and "policy".
+
+    Args:
+        files: Python files to load as plugins. Their code is run.
+
+    Attributes:
+        components: For each kind, its components by name.
+        faults: The plugins and components that cannot be used, each with the reason.
+
+    Raises:
+        InputError: If one of the files cannot be read.
+
+    Example:
+        >>> import metafuse as mf
+        >>> registry = mf.Registry()
+        >>> registry.has("fusion", "RRF")
+        True
+        >>> optimizer = registry.create("optimizer", "de(population=10)")
+        >>> registry.name_of(optimizer), registry.spec_of(optimizer)["population"]
+        ('de', 10)
+    """
 
     def __init__(self, files: Iterable[str | Path | LooseFile] = ()) -> None:
         loose = (each if isinstance(each, LooseFile) else LooseFile.read(each) for each in files)
@@ -88,19 +119,53 @@ class Registry:
         return registry_with, (self.files,)
 
     def has(self, kind: Kind, name: str) -> bool:
+        """Return True if a component is registered.
+
+        Args:
+            kind: The kind of component.
+            name: Its name, without parameters.
+        """
         return _folded(name) in map(_folded, self.components[kind])
 
     def find(self, kind: Kind, name: str) -> Component:
+        """Return a registered component, with its class, parameters and plugin.
+
+        Args:
+            kind: The kind of component.
+            name: Its name, without parameters.
+
+        Raises:
+            InputError: If there is no such component. The message lists the names that exist.
+        """
         return self._matching(kind, name, self.components[kind].values())[0]
 
     def find_all(self, name: str) -> list[Component]:
-        """Components of different kinds may share a name."""
+        """Return every component that has a name. Components of different kinds may share one.
+
+        Args:
+            name: The name, without parameters.
+
+        Raises:
+            InputError: If no component has the name.
+        """
         return self._matching(
             "component", name, [each for group in self.components.values() for each in group.values()]
         )
 
-    def create(self, kind: Kind, spec: Any) -> Any:
-        """A component from `"name"`, `"name(key=value)"`, `{"name": ..., key: value}` or an instance."""
+    def create(self, kind: Kind, spec: Spec[object]) -> Any:
+        """Create an instance of a component.
+
+        Args:
+            kind: The kind of component.
+            spec: `"name"`, `"name(key=value)"`, `{"name": ..., key: value}`, a class or an instance.
+
+        Returns:
+            The instance. A class is instantiated with its defaults, and an instance is returned unchanged.
+
+        Raises:
+            InputError: If the name is unknown, or a parameter is unknown, missing or invalid.
+            PluginError: If the constructor of a component that was given by name fails.
+        """
         if isinstance(spec, str):
             name, values = parse_spec(spec)
         elif isinstance(spec, Mapping) and isinstance(spec.get("name"), str):
@@ -112,20 +177,35 @@ class Registry:
         return build(self.find(kind, name).cls, values)
 
     def default_optimizer(self, purpose: Purpose) -> str:
+        """Return the spec of the optimizer that is used when the user names none.
+
+        Args:
+            purpose: What the optimizer is for, such as "weights". `Purpose` lists the choices.
+
+        Raises:
+            InputError: If no plugin gives a default for this purpose.
+        """
         if purpose not in self._defaults:
             raise InputError(f"no plugin gives a default optimizer for {purpose}; name one, or install metafuse again")
         return self._defaults[purpose]
 
     @property
     def default_optimizers(self) -> list[Component]:
+        """The component that is the default optimizer for each purpose."""
         return [self.find("optimizer", parse_spec(spec)[0]) for spec in self._defaults.values()]
 
     def name_of(self, instance: object) -> str:
+        """Return the name under which a component is registered, or else the name of its class.
+
+        Args:
+            instance: An instance of the component.
+        """
         for components in self.components.values():
             for component in components.values():
                 if component.cls is type(instance):
                     return component.name
-        # Under a shipped component's name, an unregistered class would be stored as that component.
+        # An unregistered class with the name of a built-in component would be stored, and later loaded, as that
+        # component. Its module is added to the name to prevent that.
         cls, everything = type(instance), (each for group in self.components.values() for each in group.values())
         taken = any(
             each.plugin.origin == SHIPPED and _folded(each.name) == _folded(cls.__name__) for each in everything
@@ -133,7 +213,18 @@ class Registry:
         return f"{cls.__module__}.{cls.__name__}" if taken else cls.__name__
 
     def spec_of(self, instance: object) -> dict[str, Any]:
-        """The inverse of `create`. Defaults are spelled out, so that a stored spec outlives them."""
+        """Return the table from which `create` would recreate a component.
+
+        Args:
+            instance: An instance of the component.
+
+        Returns:
+            Its `name` and all its parameters. Defaults are included, so that a stored spec keeps its meaning if they
+            change.
+
+        Raises:
+            InputError: If a parameter cannot be stored as JSON.
+        """
         spec = {"name": self.name_of(instance), **values_of(instance)}
         try:
             json.dumps(spec, allow_nan=False)
@@ -148,7 +239,7 @@ class Registry:
         raise InputError(unknown(noun, name, (each.name for each in among)) + hints)
 
     def _register(self, plugin: Plugin) -> None:
-        # A manager to each plugin: a broken one disables only itself, and none can hide another.
+        # Each plugin gets its own manager, so that a broken plugin disables only itself and cannot hide another.
         manager = pluggy.PluginManager("metafuse")
         manager.add_hookspecs(Hooks)
         module = plugin.load()
@@ -169,7 +260,7 @@ class Registry:
         self.faults += [PluginFault(plugin, reason) for reason in reasons]
 
     def _add(self, component: Component) -> str | None:
-        """Add the component, or say why not."""
+        """Add the component and return None, or return the reason why it cannot be added."""
         kind, name, method = component.kind, component.name, MAIN_METHOD[component.kind]
         if not isinstance(name, str) or not name.strip() or set(name) & set("()"):
             return f"{quoted(name)} cannot name a component; use text without parentheses"
@@ -191,5 +282,5 @@ def _folded(name: str) -> str:
 
 @functools.cache
 def registry_with(files: tuple[LooseFile, ...] = ()) -> Registry:
-    """One shared registry for each set of loose files, since scanning entry points takes some 30 ms."""
+    """Return a shared registry for these plugin files. It is cached, as scanning entry points takes about 30 ms."""
     return Registry(files)

@@ -1,4 +1,4 @@
-"""Components and their parameters as users type them: `name(key=value, ...)`."""
+"""Parsing and formatting specs: a component and its parameters as users type them, `name(key=value, ...)`."""
 
 import itertools
 import json
@@ -20,7 +20,7 @@ _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
 def parse_value(text: str) -> Any:
-    """A value typed on a command line: TOML where it is TOML, and otherwise text."""
+    """Parse a value from the command line as TOML, or return it as text if it is not valid TOML."""
     text = text.strip()
     try:
         return tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
@@ -29,12 +29,12 @@ def parse_value(text: str) -> Any:
 
 
 def as_typed(value: object) -> str:
-    """The inverse of `parse_value`, for all that a form or a table shows."""
+    """Format a value as a user would type it, for forms and tables. This is the inverse of `parse_value`."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=_for_json)
 
 
 def format_spec(spec: Mapping[str, Any]) -> str:
-    """The inverse of `parse_call`, with numbers rounded for reading."""
+    """Format a spec as `name(key=value, ...)`. This is the inverse of `parse_spec`, except that numbers are rounded."""
     values = {key: value for key, value in spec.items() if key != "name" and value is not None}
     inside = ", ".join(
         f"{key}={f'{value:.3g}' if isinstance(value, float) else as_typed(value)}" for key, value in values.items()
@@ -61,7 +61,7 @@ def parse_spec(text: str) -> tuple[str, dict[str, Any]]:
 
 
 def parse_list(text: str) -> list[Any]:
-    """The values of a list that is typed without brackets, such as `AP, P(rel=2,cutoff=5)`."""
+    """Parse a list that is typed without brackets, such as `AP, P(rel=2,cutoff=5)`."""
     try:
         return [_value(item) for item in _items(_Parser(text).nodes())]
     except (ValueError, RecursionError):
@@ -84,7 +84,7 @@ class _Parser:
         self._tokens = iter(_TOKEN.findall(text))
 
     def nodes(self, closing: str | None = None) -> list[_Group | str]:
-        """The tokens up to the closing bracket, with each inner pair of brackets as one group."""
+        """Return the tokens up to the closing bracket, with each inner pair of brackets as one group."""
         nodes: list[_Group | str] = []
         for token in self._tokens:
             if token == closing:
@@ -105,7 +105,8 @@ def _items(nodes: list[_Group | str]) -> list[list[_Group | str]]:
 def _table(group: _Group) -> dict[str, Any]:
     table = {}
     for item in _items(group.nodes):
-        # The last sign ends the key of a run such as `k1=0.9`, and JSON's colon is read where there is none.
+        # In braces, a key may be a run name such as `k1=0.9`, so the last `=` ends the key. An item without `=` is
+        # split at its colon, as in JSON.
         signs = [index for index, node in enumerate(item) if node == "="] or [item.index(":")]
         at = signs[-1] if group.opening == "{" else signs[0]
         key = "".join(map(str, item[:at])).strip()

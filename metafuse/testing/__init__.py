@@ -1,9 +1,11 @@
-"""The conformance kit: checks that a component keeps its contract. It needs no test runner.
+"""The conformance kit, which checks that a component behaves as metafuse requires.
 
-from metafuse.testing import assert_conforms
+It needs no test runner, but fits into one:
 
-def test_it_conforms():
-    assert_conforms(MyOptimizer)
+    from metafuse.testing import assert_conforms
+
+    def test_it_conforms():
+        assert_conforms(MyOptimizer)
 """
 
 from metafuse.testing.kit import Finding, Report, assert_conforms, check

@@ -1,4 +1,7 @@
-"""How a check fails, and the two checks of randomness that every kind of component shares."""
+"""The conformance checks for each kind of component: optimizers, normalizers, fusions, measures and policies.
+
+A check is a function without arguments. It fails by raising an exception, whose message says what to change.
+"""
 
 import contextlib
 import inspect
@@ -54,7 +57,7 @@ def optimizer_checks(optimizer: Any, registry: Registry) -> dict[str, Callable[[
     dim = _usual_dim(optimizer)
 
     def run(function: Callable[[Floats], Floats] = _bowl, dim: int = dim, evaluations: int = 600) -> list[list[float]]:
-        """Every candidate as it was yielded, on the simplex and then in the cube."""
+        """Return every point that the optimizer yields, first on the simplex and then in the unit cube."""
         return [
             row for space in (Simplex(dim), Box(0, 1, dim)) for row in yielded(function, space, evaluations).tolist()
         ]
@@ -69,7 +72,7 @@ def optimizer_checks(optimizer: Any, registry: Registry) -> dict[str, Callable[[
             points = yielded(_bowl, space, 600)
             require(
                 np.allclose(points, space.repair(points)),
-                "it yielded points outside the space; yield space.repair(candidates), and keep those",
+                "it yielded points outside the space; yield space.repair(points), and keep the repaired points",
             )
 
     found: dict[str, Callable[[], object]] = {
@@ -79,15 +82,19 @@ def optimizer_checks(optimizer: Any, registry: Registry) -> dict[str, Callable[[
         "no global random state": lambda: require_no_global_random_state(run, _SOURCE),
         "one dimension": _hinting(lambda: run(dim=1), "handle it, or declare `dimensions = range(2, 1000)`"),
         "a budget below the population": _hinting(
-            lambda: [run(evaluations=n) for n in (1, 3)], "the loop trims a batch itself"
+            lambda: [run(evaluations=n) for n in (1, 3)],
+            "yield whole batches, since metafuse trims the last one to the budget",
         ),
-        "flat scores": _hinting(lambda: run(lambda x: np.zeros(len(x))), "allow for all scores being equal, and 0"),
+        "flat scores": _hinting(
+            lambda: run(lambda x: np.zeros(len(x))), "allow for all scores being equal, and for scores of 0"
+        ),
         "tied scores": _hinting(lambda: run(lambda x: _bowl(x).round(1)), "allow for equal and for negative scores"),
     }
     return {name: work for name, work in found.items() if name != "one dimension" or supports(optimizer, 1)}
 
 
 def optimizer_advice(optimizer: Any, registry: Registry) -> str:
+    """Describe how the optimizer compares with random search on an easy function. A poor result is not a failure."""
     dim = _usual_dim(optimizer)
 
     def error(which: Any, seed: int) -> float:
@@ -107,15 +114,18 @@ def optimizer_advice(optimizer: Any, registry: Registry) -> str:
 
 
 def _usual_dim(optimizer: Any) -> int:
+    """Return the number of dimensions closest to 5 that the optimizer supports."""
     return next((dim for dim in sorted(range(1, 1000), key=lambda dim: abs(dim - 5)) if supports(optimizer, dim)), 5)
 
 
 def _bowl(points: Floats) -> Floats:
-    """Its optimum lies on the boundary, which tempts an optimizer to cross it."""
+    """A quadratic test function. Its optimum is on the boundary, which tempts an optimizer to leave the space."""
     return np.asarray(-np.square(points - np.linspace(0, 0.6, points.shape[1])).sum(axis=1))
 
 
 def _hinting(work: Callable[[], object], hint: str) -> Callable[[], None]:
+    """Wrap a check so that `hint` is added to the message if it fails."""
+
     def hinted() -> None:
         try:
             work()
@@ -126,7 +136,7 @@ def _hinting(work: Callable[[], object], hint: str) -> Callable[[], None]:
 
 
 def _watching(optimizer: Any, name: str) -> Any:
-    """The optimizer under its own name, with a record of its batches before the loop repairs them."""
+    """Wrap the optimizer in a class called `name` that records its batches before the search loop repairs them."""
     batches: list[Any] = []
 
     def relay(inner: Any) -> Search:
@@ -147,6 +157,8 @@ Checks: TypeAlias = dict[str, Callable[[], object]]
 
 
 def _learning(registry: Registry, source: str, **method: Any) -> Checks:
+    """Return the checks that train a model with the component. `source` is where it should get random numbers."""
+
     def fused(qrels: Any, runs: Any) -> object:
         with warnings.catch_warnings(action="ignore"):
             model = mf.train(qrels, runs, evaluations=40, folds=2, jobs=1, registry=registry, as_is=True, **method)

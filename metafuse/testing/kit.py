@@ -1,4 +1,4 @@
-"""Running the checks that fit a component, and reporting on them."""
+"""Running the checks for a component's kind, and reporting their results."""
 
 import json
 import threading
@@ -9,7 +9,7 @@ import attrs
 
 from metafuse.components.parameters import REQUIRED, build, parameters, values_of
 from metafuse.components.registry import MAIN_METHOD, Kind, Registry, registry_with
-from metafuse.components.specs import parse_spec
+from metafuse.components.specs import Spec, parse_spec
 from metafuse.errors import InputError, explained, quoted
 from metafuse.testing.checks import CHECKS, optimizer_advice, optimizer_checks, require
 
@@ -18,13 +18,39 @@ _PATIENCE_SECONDS = 60
 
 @attrs.frozen
 class Finding:
+    """The result of one conformance check.
+
+    Attributes:
+        check: The name of the check.
+        problem: What went wrong and what to change, or None if the check passed.
+
+    Example:
+        >>> from metafuse.testing import check
+        >>> check("de").findings[0]
+        Finding(check='shapes and finite values', problem=None)
+    """
+
     check: str
     problem: str | None
-    """What went wrong and what to change; None if the check passed."""
 
 
 @attrs.frozen
 class Report:
+    """The results of all the conformance checks of one component, as `check` returns them.
+
+    Attributes:
+        kind: The kind of component, such as "optimizer".
+        name: The component's registered name, or else the name of its class.
+        findings: The result of each check that was run.
+        advice: For an optimizer that passes, how it compares with random search. Otherwise it is empty.
+
+    Example:
+        >>> from metafuse.testing import Finding, Report
+        >>> report = Report("optimizer", "mine", [Finding("bounds", "it yielded points outside the space")])
+        >>> report.passed, [each.check for each in report.failures]
+        (False, ['bounds'])
+    """
+
     kind: Kind
     name: str
     findings: list[Finding]
@@ -32,15 +58,38 @@ class Report:
 
     @property
     def passed(self) -> bool:
+        """Whether every check passed."""
         return not self.failures
 
     @property
     def failures(self) -> list[Finding]:
+        """The findings of the checks that failed."""
         return [each for each in self.findings if each.problem]
 
 
-def check(component: Any, kind: Kind | None = None, registry: Registry | None = None) -> Report:
-    """Check a class, an instance, or a registered name such as `"de(population=10)"`."""
+def check(component: Spec[object], kind: Kind | None = None, registry: Registry | None = None) -> Report:
+    """Run the conformance checks on a component, and report the results.
+
+    The first check tests whether the component works at all; if it fails, the others are skipped. A check that takes
+    more than 60 seconds fails.
+
+    Args:
+        component: A class, an instance, or a registered name such as `"de(population=10)"`.
+        kind: "optimizer", "normalizer", "fusion", "measure" or "policy". By default it is inferred from the component.
+        registry: The registry in which to look up names. The default holds the installed plugins.
+
+    Returns:
+        A report with a finding for each check. A failed check does not raise an exception.
+
+    Raises:
+        InputError: If the name is unknown, a parameter is invalid, or the kind cannot be inferred.
+
+    Example:
+        >>> from metafuse.testing import check
+        >>> report = check("de(population=10)")
+        >>> report.kind, report.passed
+        ('optimizer', True)
+    """
     registry = registry or registry_with()
     if kind is None:
         kind, *others = kinds_of(component, registry)
@@ -52,7 +101,8 @@ def check(component: Any, kind: Kind | None = None, registry: Registry | None = 
     findings = []
     for name, work in checks.items():
         findings.append(Finding(name, _attempt(work)))
-        if findings[0].problem:  # the first check is that it works at all; the rest would only say so again
+        # The first check tests whether the component works at all. If it does not, the others would only repeat that.
+        if findings[0].problem:
             break
     advice = [""]
     if kind == "optimizer" and not any(each.problem for each in findings):
@@ -61,12 +111,28 @@ def check(component: Any, kind: Kind | None = None, registry: Registry | None = 
     return Report(kind, registry.name_of(instance), findings, advice[-1])
 
 
-def assert_conforms(component: Any, kind: Kind | None = None, registry: Registry | None = None) -> None:
+def assert_conforms(component: Spec[object], kind: Kind | None = None, registry: Registry | None = None) -> None:
+    """Run the conformance checks on a component, and raise if any fails. Use this in a plugin's tests.
+
+    Args:
+        component: A class, an instance, or a registered name such as `"de(population=10)"`.
+        kind: The kind of component, as for `check`. By default it is inferred from the component.
+        registry: The registry in which to look up names. The default holds the installed plugins.
+
+    Raises:
+        AssertionError: If a check fails. The message lists each failed check and what to change.
+        InputError: If the name is unknown, a parameter is invalid, or the kind cannot be inferred.
+
+    Example:
+        >>> from metafuse.testing import assert_conforms
+        >>> assert_conforms("de(population=10)")
+    """
     if failures := check(component, kind, registry).failures:
         raise AssertionError("\n".join(f"{each.check}: {each.problem}" for each in failures))
 
 
 def kinds_of(component: Any, registry: Registry) -> list[Kind]:
+    """Return the kinds that a name is registered as, or the kind that the methods of a class or instance imply."""
     if isinstance(component, str):
         return [each.kind for each in registry.find_all(parse_spec(component)[0])]
     kinds = [kind for kind, method in MAIN_METHOD.items() if hasattr(component, method)]
@@ -76,6 +142,7 @@ def kinds_of(component: Any, registry: Registry) -> list[Kind]:
 
 
 def _attempt(work: Callable[[], object]) -> str | None:
+    """Run a check with a time limit. Return what went wrong, or None if it passed."""
     outcome: list[str | None] = []
 
     def attempt() -> None:
@@ -94,7 +161,8 @@ def _attempt(work: Callable[[], object]) -> str | None:
 def _round_trip(instance: Any) -> None:
     cls = type(instance)
     require(
-        attrs.has(cls), "it is no attrs class, so scenarios cannot set its parameters; add @attrs.frozen(kw_only=True)"
+        attrs.has(cls),
+        "it is not an attrs class, so scenarios cannot set its parameters; add @attrs.frozen(kw_only=True)",
     )
     try:
         stored = json.loads(json.dumps(values_of(instance), allow_nan=False))
@@ -102,7 +170,8 @@ def _round_trip(instance: Any) -> None:
         stored = None
     require(stored is not None, "a parameter cannot be stored as JSON; use numbers, text, booleans, or tuples of them")
     require(
-        build(cls, stored) == instance, "made again from its stored parameters it differs; keep no other state on it"
+        build(cls, stored) == instance,
+        "it differs when recreated from its stored parameters; keep no other state on it",
     )
     for each in parameters(cls):
         require(

@@ -20,7 +20,7 @@ def test_train_fuse_and_eval_agree(metafuse):
     assert (trained["evaluations"], trained["folds"], list(trained["held_out"])) == (100, 5, ["AP"])
 
 
-def test_train_leads_with_the_held_out_figure(metafuse):
+def test_train_leads_with_the_held_out_score(metafuse):
     said = metafuse("train", "qrels.txt", "runs", "-o", "m.json", "--fusion", "regression").stdout
     assert said.index("Held out") < said.index("Best single run") < said.index("Training AP")
 

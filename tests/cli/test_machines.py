@@ -1,4 +1,4 @@
-"""Full disks, endless input, other encodings and upgrades."""
+"""How the commands cope with their environment: full disks, endless input, other encodings and upgrades."""
 
 import json
 import os

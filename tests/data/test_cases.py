@@ -5,7 +5,7 @@ import pytest
 
 CASES = sorted(path.parent for path in Path(__file__).parents[1].glob("cases/**/expect.json"))
 MEASURES = ["-m", "AP", "-m", "nDCG@10", "-m", "P@5", "-m", "RR"]
-# The option that a refusal names, with which the case gives its right values.
+# For each refused case, the option that its error message names. With it, the case must give the right values.
 REMEDIES = {
     "minmax-constant-scores": ["--as-is", "run-a.txt"],
     "milvus-distance-is-similarity": ["--column", "score=distance"],

@@ -1,4 +1,4 @@
-"""Input that parses, but would give a wrong result if it were taken as it is."""
+"""Input that can be parsed, but would give a wrong result if it were used unchanged."""
 
 import json
 import random
