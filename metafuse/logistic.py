@@ -4,8 +4,8 @@ import numpy as np
 
 from metafuse.arrays import Flags, Floats, Ints
 
-_PULL = 1e-3
-"""A slight pull of the intercepts toward 0, which keeps that of a group with one class finite."""
+_INTERCEPT_PENALTY = 1e-3
+"""A small L2 penalty on the intercepts. Without it, a group with only one class would get an infinite intercept."""
 
 
 def sigmoid(logits: Floats) -> Floats:
@@ -21,10 +21,10 @@ def fit_logistic(
     importance: Floats | None = None,
     non_negative: bool = False,
 ) -> tuple[Floats, Floats]:
-    """The weights, and an intercept for each group of rows, by Newton's method.
+    """Fit by Newton's method, and return the feature weights and an intercept for each group of rows.
 
-    The loss is the rows' log-loss, each times its `importance`, plus w' P w / 2, where P is `penalty` or, for a
-    number, that times the identity. The rows of a group must lie together.
+    The loss is the sum of each row's log-loss times its `importance`, plus w'Pw/2. P is `penalty` if that is a matrix,
+    and otherwise `penalty` times the identity. The rows of each group must be consecutive.
     """
     rows, size = features.shape
     groups = np.zeros(rows, int) if groups is None else groups
@@ -37,23 +37,26 @@ def fit_logistic(
     def loss(weights: Floats, intercepts: Floats) -> tuple[float, Floats]:
         logits = weights.astype(columns.dtype) @ columns + intercepts[groups]
         fit = importance @ (np.logaddexp(0, logits) - relevant * logits)
-        return float(fit + weights @ ridge @ weights / 2 + _PULL * intercepts @ intercepts / 2), logits
+        return float(fit + weights @ ridge @ weights / 2 + _INTERCEPT_PENALTY * intercepts @ intercepts / 2), logits
 
     best, logits = loss(weights, intercepts)
-    bent = np.empty_like(columns)
+    weighted_columns = np.empty_like(columns)
     for _ in range(50):
         probability = sigmoid(logits)
         error, curvature = importance * (probability - relevant), importance * probability * (1 - probability)
-        np.multiply(columns, curvature.astype(columns.dtype), out=bent)
+        np.multiply(columns, curvature.astype(columns.dtype), out=weighted_columns)
         # The intercepts are eliminated exactly (a Schur complement), which leaves a small dense system.
-        own, slope = np.bincount(groups, curvature) + _PULL, np.bincount(groups, error) + _PULL * intercepts
-        cross = np.zeros((size, len(own)))
-        # Row by row, or NumPy makes a 64-bit copy of the whole table.
-        cross[:, groups[starts]] = [np.add.reduceat(row, starts, dtype=float) for row in bent]
-        hessian = bent @ columns.T + ridge - (cross / own) @ cross.T
-        gradient = columns @ error.astype(columns.dtype) + ridge @ weights - cross @ (slope / own)
-        step = _minimum(hessian, hessian @ weights - gradient, non_negative) - weights
-        shift = -(slope + step @ cross) / own
+        intercept_curvature, slope = (
+            np.bincount(groups, curvature) + _INTERCEPT_PENALTY,
+            np.bincount(groups, error) + _INTERCEPT_PENALTY * intercepts,
+        )
+        cross = np.zeros((size, len(intercept_curvature)))
+        # Reduce one feature at a time, because NumPy would otherwise make a 64-bit copy of the whole table.
+        cross[:, groups[starts]] = [np.add.reduceat(row, starts, dtype=float) for row in weighted_columns]
+        hessian = weighted_columns @ columns.T + ridge - (cross / intercept_curvature) @ cross.T
+        gradient = columns @ error.astype(columns.dtype) + ridge @ weights - cross @ (slope / intercept_curvature)
+        step = _minimise_quadratic(hessian, hessian @ weights - gradient, non_negative) - weights
+        shift = -(slope + step @ cross) / intercept_curvature
         for length in 0.5 ** np.arange(20):
             value, logits = loss(weights + length * step, intercepts + length * shift)
             if value <= best:
@@ -64,12 +67,12 @@ def fit_logistic(
     return weights, intercepts
 
 
-def _minimum(hessian: Floats, right: Floats, non_negative: bool) -> Floats:
-    """Of w' H w / 2 - right' w."""
+def _minimise_quadratic(hessian: Floats, b: Floats, non_negative: bool) -> Floats:
+    """Minimise the quadratic w'Hw/2 - b'w, subject to w >= 0 if `non_negative` is set."""
     values, vectors = np.linalg.eigh(hessian)
     roots = np.sqrt(np.maximum(values, 1e-7 * max(values[-1], 1e-9)))
     if not non_negative:
-        return np.asarray(vectors @ (vectors.T @ right / roots**2))
+        return np.asarray(vectors @ (vectors.T @ b / roots**2))
     from scipy.optimize import nnls
 
-    return np.asarray(nnls(roots[:, None] * vectors.T, vectors.T @ right / roots, maxiter=50 * len(right))[0])
+    return np.asarray(nnls(roots[:, None] * vectors.T, vectors.T @ b / roots, maxiter=50 * len(b))[0])

@@ -1,4 +1,4 @@
-"""The public functions that train and fuse, from runs and qrels in any form."""
+"""The public functions `train` and `fuse`, which accept runs and qrels in any supported form."""
 
 from collections.abc import Iterable
 from typing import Unpack
@@ -42,7 +42,49 @@ def train(
     registry: Registry | None = None,
     **options: Unpack[ReadingOptions],
 ) -> Model:
-    """Fit a model on all judged topics. With `folds`, `model.about["held_out"]` has cross-validated figures."""
+    """Learn how to fuse the runs from all the judged topics.
+
+    Args:
+        qrels: The relevance judgments, in any form that `read_qrels` accepts.
+        runs: The runs, in any form that `read_runs` accepts.
+        fusion: How the runs are combined, such as "rrf" or "rrf(k=20)". The default is "auto", or "linear" if
+            `normalizer`, `optimizer` or `signed` is given.
+        normalizer: How the runs' scores are made comparable; "minmax" by default. It has no effect on a fusion that has
+            its own normalizer, such as RRF.
+        optimizer: The optimizer that searches for the weights. A fusion that needs one gets the default optimizer.
+        measure: The measure to maximise. If several are given, the first is maximised and all are reported.
+        evaluations: How many weight vectors a search may try; 3,000 by default.
+        signed: Whether the optimizer may find negative weights too. This applies only to linear fusions.
+        tune: Whether to choose the parameters of the fusion and normalizer, such as RRF's k, by cross-validation within
+            the training topics.
+        max_runs: Use at most this many runs, chosen on the training topics.
+        depth: How many documents the fused ranking keeps for each topic.
+        folds: The number of cross-validation folds for estimating the score on unseen topics. 0 skips cross-validation.
+            None means five folds, or fewer if there are too few topics.
+        topic_groups: Which topics are variants of one query, and so must stay in the same fold. Give a file, a `{topic:
+            group}` dict, or "none" for no groups. By default, the groups are found from the judgments.
+        seed: The random seed. The same inputs and seed give the same model, with any number of threads.
+        jobs: The number of threads. By default, all available cores are used.
+        registry: Where component names are looked up. The default has the built-in components and installed plugins.
+        **options: The reading options of `read_runs`.
+
+    Returns:
+        The model. `model.about["training"]` holds its scores on the training topics, which are optimistic. With
+        `folds`, `model.about["held_out"]` holds the cross-validated scores.
+
+    Raises:
+        InputError: If an input or setting is invalid, or no run lists a relevant document.
+        PluginError: If a fusion, normalizer, optimizer or measure fails or breaks its contract.
+
+    Example:
+        >>> import metafuse as mf
+        >>> qrels, runs = mf.simulate(topics=20, runs=3, depth=50)
+        >>> model = mf.train(qrels, runs, fusion="linear", evaluations=200, folds=2)
+        >>> max(model.weights, key=model.weights.get)
+        'sim2'
+        >>> round(model.about["held_out"]["AP"], 1)
+        0.6
+    """
     registry = registry or registry_with()
     measures = parse_measures(measure, registry)
     method = Method.of(
@@ -72,7 +114,34 @@ def fuse(
     registry: Registry | None = None,
     **options: Unpack[ReadingOptions],
 ) -> Run:
-    """Fuse runs by a method that needs no judgments."""
+    """Fuse runs with a method that needs no relevance judgments.
+
+    For a method that learns from judgments, use `train` and then `Model.fuse`.
+
+    Args:
+        runs: The runs, in any form that `read_runs` accepts.
+        fusion: How the runs are combined, such as "combmnz" or "rrf(k=20)".
+        normalizer: How the runs' scores are made comparable; "minmax" by default. It has no effect on a fusion that has
+            its own normalizer, such as RRF.
+        depth: How many documents the fused run keeps for each topic.
+        name: The name of the fused run.
+        jobs: The number of threads. By default, all available cores are used.
+        registry: Where component names are looked up. The default has the built-in components and installed plugins.
+        **options: The reading options of `read_runs`.
+
+    Returns:
+        The fused run.
+
+    Raises:
+        InputError: If a run or setting is invalid, or the method needs judgments.
+        PluginError: If the fusion or normalizer fails or breaks its contract.
+
+    Example:
+        >>> import metafuse as mf
+        >>> runs = {"bm25": {"q1": {"a": 9.0, "b": 7.0, "c": 1.0}}, "dense": {"q1": {"b": 0.9, "c": 0.2}}}
+        >>> mf.fuse(runs, "combsum").to_dict()
+        {'q1': {'b': 1.75, 'a': 1.0, 'c': 0.0}}
+    """
     method = Method.of(registry or registry_with(), fusion=fusion, normalizer=normalizer, depth=depth)
     pool = Pool.checked(read_unjudged(runs, Reading.of(options), jobs))
     check_scaling(pool, method.normalizer)

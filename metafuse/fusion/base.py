@@ -1,4 +1,4 @@
-"""What a fusion is."""
+"""The base classes of fusions: `Fusion` for any scoring rule, and `LinearFusion` for weighted sums."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,47 +15,96 @@ if TYPE_CHECKING:  # serving a model must not load the readers
 
 @attrs.frozen(kw_only=True)
 class Fusion:
-    """Turns the runs' values into one score for each document. A subclass defines `score`."""
+    """Combines the runs' normalized scores into one score for each document.
+
+    A subclass defines `score`, and also `fit` if it learns from judgments. Declare its parameters with `param`.
+
+    Attributes:
+        uses_optimizer: Whether the user may choose an optimizer for this fusion.
+        uses_budget: Whether the fusion searches even when no optimizer is chosen, so that `evaluations` applies.
+        is_stochastic: Set this to False if nothing but the optimizer depends on the seed. A study then need not repeat
+            the fit for each seed.
+        grid: For each parameter that `tune=True` may change, the values to try.
+
+    Example:
+        >>> import metafuse as mf
+        >>> class Highest(mf.Fusion):
+        ...     def score(self, state, topic):
+        ...         return topic.values.max(axis=1)
+        >>> runs = {"bm25": {"q1": {"a": 9.0, "b": 7.0, "c": 1.0}}, "dense": {"q1": {"a": 0.9, "c": 0.2}}}
+        >>> mf.fuse(runs, Highest()).to_dict()
+        {'q1': {'a': 1.0, 'b': 0.75, 'c': 0.0}}
+    """
 
     uses_optimizer: ClassVar[bool] = False
-    """Whether the user may name an optimizer for it."""
     uses_budget: ClassVar[bool] = False
-    """Whether it searches even when no optimizer is named, so that `evaluations` applies."""
     is_stochastic: ClassVar[bool] = True
-    """False promises that only an optimizer depends on the seed, so a study need not repeat the fit."""
     grid: ClassVar[Grid] = {}
 
     def needs_optimizer(self) -> bool:
-        """Whether it gets the default optimizer when none is named."""
+        """Return whether this fusion gets the default optimizer when the user chooses none."""
         return False
 
     def own_normalizer(self) -> Normalizer | None:
-        """The normalizer that is part of this fusion, if the choice is not the user's."""
+        """Return the normalizer that this fusion always uses, or None to let the user choose."""
         return None
 
     def limitation(self) -> str | None:
-        """A warning, if this machine keeps the fusion from learning as it should."""
+        """Return a warning if something on this machine, such as a missing library, limits what can be learned."""
         return None
 
     def fit(self, training: "Training") -> State:
+        """Learn from the training topics. By default, nothing is learned.
+
+        Args:
+            training: The training topics and their judgments.
+
+        Returns:
+            The learned state, which is saved in the model and passed to `score`. JSON must be able to hold it.
+        """
         return {}
 
     def score(self, state: State, topic: Candidates) -> Floats:
-        """A finite score for each document, higher for a better one."""
+        """Score the documents of one topic.
+
+        Args:
+            state: What `fit` returned.
+            topic: The topic's documents, with their normalized scores in each run.
+
+        Returns:
+            One finite score for each document. Higher is better.
+        """
         raise NotImplementedError
 
     def run_weights(self, state: State) -> dict[str, float] | None:
-        """Each run's weight, if the fusion has weights."""
+        """Return each run's weight in the learned `state`, or None if the fusion has no weights."""
         return None
 
     def summary(self, state: State) -> dict[str, Any]:
-        """What a fusion that makes choices says of them: `choice` in words, and each run's `influence`."""
+        """Describe what the fusion chose in training, given its learned `state`.
+
+        Returns:
+            A dict that may have the keys `choice`, a sentence for the user, and `influence`, a number for each run.
+        """
         return {}
 
 
 @attrs.frozen(kw_only=True)
 class LinearFusion(Fusion):
-    """A weighted sum with one term for each run. A subclass defines `terms`, and any optimizer can find the weights."""
+    """A weighted sum with one term for each run, whose weights any optimizer can find.
+
+    A subclass defines `terms`. Fitting and scoring are inherited.
+
+    Example:
+        >>> import metafuse as mf
+        >>> class Squares(mf.LinearFusion):
+        ...     def terms(self, topic):
+        ...         return topic.values**2
+        >>> qrels, runs = mf.simulate(topics=20, runs=3, depth=50)
+        >>> model = mf.train(qrels, runs, fusion=Squares(), evaluations=100)
+        >>> round(sum(model.weights.values()), 6)
+        1.0
+    """
 
     uses_optimizer: ClassVar[bool] = True
     is_stochastic: ClassVar[bool] = False
@@ -64,11 +113,11 @@ class LinearFusion(Fusion):
         return True
 
     def terms(self, topic: Candidates) -> Floats:
-        """The documents-by-runs matrix whose columns are weighted and summed."""
+        """Return the matrix to weight and sum, with a row for each document of `topic` and a column for each run."""
         return topic.values
 
     def weights_for(self, training: "Training") -> Floats:
-        """The weights when no optimizer searches for them."""
+        """Return the weights to use when there is no optimizer, in the order of `training.names`."""
         return np.ones(len(training.names))
 
     def fit(self, training: "Training") -> State:
@@ -86,7 +135,7 @@ class LinearFusion(Fusion):
 
 
 def weighted_sum(terms: Floats, weights: Sequence[float] | Floats) -> Floats:
-    # Run by run and not through BLAS, so that equal rows get equal sums wherever they lie.
+    # Add one run at a time. A BLAS product could give equal rows different sums, depending on their positions.
     total = np.zeros(len(terms))
     for weight, column in zip(weights, terms.T, strict=True):
         total += weight * column

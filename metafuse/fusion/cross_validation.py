@@ -1,4 +1,4 @@
-"""Cross-validating a method against its baselines, and then fitting it on all the topics."""
+"""The steps of training: read the inputs, cross-validate a method against baselines, and fit it on all topics."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -27,9 +27,11 @@ FUSED, BEST_RUN, COMBSUM = "Fused", "Best single run", "CombSUM"
 
 @attrs.frozen
 class Validation:
+    """A model fitted on all topics, with the results of cross-validating its method."""
+
     model: Model
     held_out: Mapping[str, Evaluation]
-    """Cross-validated figures of the method and of its baselines; empty without folds."""
+    """The cross-validated scores of the method and of its baselines. It is empty if there were no folds."""
     fold_models: list[Model]
     groups: Mapping[str, str]
     """The group of each topic that has variants."""
@@ -39,7 +41,7 @@ class Validation:
         return {row: each for row, each in self.held_out.items() if row != FUSED}
 
     def gains(self) -> dict[str, Difference]:
-        """How the method differs from each baseline in the measure that it was trained for."""
+        """Compare the method with each baseline, on the measure that it was trained for."""
         fused, name = self.held_out[FUSED], self.model.about["measure"]
         measure, groups = fused.measures[name], group_numbers(fused.topics, self.groups)
         return {
@@ -74,7 +76,7 @@ def validate_and_fit(
     jobs: int | None,
     progress: Callable[[float], None] = lambda done: None,
 ) -> Validation:
-    """Cross-validate, then fit on all topics. `folds` of None means five, or as many as there are topics."""
+    """Cross-validate, then fit on all topics. If `folds` is None, use five, or fewer if topics are scarce."""
     check_whole("seed", seed, 0)
     check_learnable(pool, method.measure, method.measure_name)
     warn(filter(None, [method.fusion.limitation()]))
@@ -129,13 +131,13 @@ def validate_and_fit(
 def fit_folds(
     method: Method, pool: Pool, folds: int, seed: int, search_for: Callable[[int], WeightSearch]
 ) -> Iterator[tuple[Model, Pool, Pool]]:
-    """For each fold, its model, the topics that the model learned from, and the topics that it holds out."""
+    """For each fold, yield its model, its training topics and its held-out topics."""
     for fold, (seen, unseen) in enumerate(map(pool.split, pool.k_fold(folds) if folds else ())):
         yield method.fit(seen, seed, search_for(fold)), seen, unseen
 
 
 def influence_range(models: Sequence[Model]) -> dict[str, list[float]]:
-    """Each run's lowest and highest weight among some models. One that a model leaves out has 0 there."""
+    """Return each run's lowest and highest weight across the models. A run that a model omits has weight 0."""
     found = [model.influence for model in models if model.influence]
     runs = dict.fromkeys(run for each in found for run in each)
     return {run: [round(end(each.get(run, 0) for each in found), 4) for end in (min, max)] for run in runs}
@@ -150,6 +152,6 @@ def check_learnable(pool: Pool, measure: Measure, name: str) -> None:
 
 
 def _baseline_normalizer(pool: Pool) -> str:
-    """The CombSUM baseline uses min-max, unless an infinite or a far-out score rules that out."""
+    """Choose the CombSUM baseline's normalizer: min-max, unless an infinite or extreme score rules it out."""
     ends = (scores[end] for pooled in pool.topics for scores in pooled.scores if len(scores) for end in (0, -1))
     return "reciprocal" if pool.fillers or any(abs(score) == float("inf") for score in ends) else "minmax"

@@ -1,4 +1,4 @@
-"""Why a model does what it does: what each run adds, how the runs overlap, and where fusion gains and loses."""
+"""Explaining a model: what each run adds, how the runs overlap, and on which topics fusion gains or loses."""
 
 import contextlib
 from typing import Unpack
@@ -26,27 +26,44 @@ OVERLAP_DEPTH = 100
 
 @attrs.frozen
 class RunPart:
+    """What one run contributes to a model.
+
+    Attributes:
+        weight: The run's value in `Model.influence`, or None if the model has none.
+        weight_range: The run's lowest and highest weight across cross-validation folds, or None if unknown.
+        alone: The run's score on its own.
+        loss_if_dropped: How much the fused score falls without this run, if the other weights stay as they are.
+        only_relevant: The number of relevant documents that only this run lists.
+        overlap: For each other run, the mean share of the top 100 documents that the two runs have in common.
+    """
+
     weight: float | None
     weight_range: list[float] | None
-    """Its lowest and highest weight in the folds of a cross-validation."""
     alone: float
     loss_if_dropped: float
-    """With the other weights left as they are."""
     only_relevant: int
-    """Relevant documents that no other run lists."""
     overlap: dict[str, float]
-    """With each other run: the mean share of their first 100 documents that both have."""
 
 
 @attrs.frozen
 class Explanation:
+    """The result of `explain`, which has an example.
+
+    Attributes:
+        measure: The name of the measure that all the scores use.
+        fused: The model's score on the given topics.
+        choice: A sentence on what the fusion chose in training. It is empty if the fusion makes no choices.
+        best_run: The name of the run that scores highest on its own.
+        runs: What each run contributes, by name.
+        gains: For each topic, the fused score minus the score of `best_run`. The largest gain comes first.
+    """
+
     measure: str
     fused: float
     choice: str
     best_run: str
     runs: dict[str, RunPart]
     gains: dict[str, float]
-    """For each topic, over the best single run; the largest first."""
 
 
 def explain(
@@ -60,7 +77,36 @@ def explain(
     jobs: int | None = None,
     **options: Unpack[ReadingOptions],
 ) -> Explanation:
-    """If the model was trained without folds, it is trained again in `folds` folds for the weights' spread."""
+    """Show what each run adds to a model, and on which topics fusion helps or hurts.
+
+    Args:
+        model: The model to explain.
+        qrels: The relevance judgments, in any form that `read_qrels` accepts.
+        runs: The runs, in any form that `read_runs` accepts. They must include all the model's runs.
+        measure: The measure to report. The default is the one that the model was trained for.
+        folds: If the model was trained without cross-validation, it is trained again in this many folds to see how much
+            its weights vary. Give 0 to skip this.
+        topic_groups: Which topics are variants of one query, and so must stay in the same fold. Give a file, a `{topic:
+            group}` dict, or "none" for no groups. By default, the groups are found from the judgments.
+        jobs: The number of threads. By default, all available cores are used.
+        **options: The reading options of `read_runs`.
+
+    Returns:
+        The explanation. Its scores are optimistic if the model was trained on these topics.
+
+    Raises:
+        InputError: If an input or setting is invalid, or one of the model's runs is missing.
+        PluginError: If a component fails or breaks its contract.
+
+    Example:
+        >>> import metafuse as mf
+        >>> qrels, runs = mf.simulate(topics=20, runs=3, depth=50)
+        >>> explanation = mf.explain(mf.train(qrels, runs, fusion="rrf"), qrels, runs)
+        >>> explanation.best_run
+        'sim2'
+        >>> round(explanation.runs["sim2"].alone, 2)
+        0.47
+    """
     name, chosen = next(iter(parse_measures(measure or model.about.get("measure", "AP"), model.registry).items()))
     plain = Method.of(model.registry, fusion="combsum", normalizer=model.normalizer, measure=chosen)
     pool = judged_pool(qrels, model.pick(name_runs(runs, qrels)), plain, model.reading(options), topic_groups, jobs)
@@ -99,6 +145,7 @@ def _overlap(pool: Pool) -> Floats:
 
 
 def _refitted_range(model: Model, pool: Pool, folds: int, jobs: int | None) -> dict[str, list[float]]:
+    """Train the model's method again in folds, and return each run's weight range, or {} if that is impossible."""
     about = model.about
     optimizer = about.get("optimizer")
     if (

@@ -1,4 +1,7 @@
-"""A method is a fusion and everything else that decides what it learns. Fitting one on some topics gives a model."""
+"""A method is a fusion plus every setting that affects what it learns. Fitting a method gives a model.
+
+This module also does the two optional steps before a fit: choosing a subset of the runs, and tuning parameters.
+"""
 
 import itertools
 import json
@@ -32,7 +35,7 @@ _NUDGES = (0.6, 1.6)
 
 @attrs.frozen(kw_only=True)
 class Method(Settings):
-    """The settings with components in place of their names, and the measure that is optimised."""
+    """The settings, with names replaced by component instances, plus the measure to optimise."""
 
     fusion: Fusion
     normalizer: Normalizer
@@ -46,7 +49,7 @@ class Method(Settings):
     def of(
         cls, registry: Registry, *, measure: str | Measure = "AP", depth: int = DEFAULT_DEPTH, **settings: Any
     ) -> "Method":
-        """Resolve the names among the keys of `Settings`, and fill in the defaults."""
+        """Make a method from the keys of `Settings`, looking up component names and filling in the defaults."""
         given = build(Settings, settings)
 
         def create(kind: Kind, spec: Any) -> Any:
@@ -57,7 +60,7 @@ class Method(Settings):
         fusion = create("fusion", given.fusion or ("linear" if is_linear else DEFAULT_FUSION))
         normalizer = create("normalizer", DEFAULT_NORMALIZER if given.normalizer is None else given.normalizer)
         if given.optimizer and not fusion.uses_optimizer:
-            raise ParameterError("optimizer", f"the fusion {registry.name_of(fusion)!r} has no use for one")
+            raise ParameterError("optimizer", f"the fusion {registry.name_of(fusion)!r} does not use an optimizer")
         named = given.optimizer or (registry.default_optimizer("weights") if fusion.needs_optimizer() else None)
         optimizer = create("optimizer", named) if named else None
         resolved = {
@@ -72,7 +75,9 @@ class Method(Settings):
         if self.signed and not (self.optimizer and isinstance(self.fusion, LinearFusion)):
             raise ParameterError("signed", "it applies only where an optimizer searches the weights of a linear fusion")
         if self.max_runs and getattr(self.fusion, "weights", None) is not None:
-            raise ParameterError("max_runs", "given weights already say which runs count; give only those runs")
+            raise ParameterError(
+                "max_runs", "it cannot be combined with given weights; give only the runs that you want"
+            )
         if self.tune and not (self.fusion.grid or (self.normalizer.grid and not self.fusion.own_normalizer())):
             raise ParameterError("tune", "neither the fusion nor the normalizer has a parameter to tune")
         if self.measure.lower_is_better:
@@ -85,7 +90,7 @@ class Method(Settings):
         return standard_name(self.measure, self.registry)
 
     def settings(self) -> dict[str, Any]:
-        """Everything that affects the result, in types that JSON holds."""
+        """Return every setting that affects the result, in types that JSON can hold."""
         spec_of = self.registry.spec_of
         settings: dict[str, Any] = {"fusion": spec_of(self.fusion)}
         if not self.fusion.own_normalizer():
@@ -106,7 +111,7 @@ class Method(Settings):
     def weight_search(
         self, jobs: int = 1, progress: Progress | None = None, layouts: Layouts | None = None
     ) -> WeightSearch:
-        """A new search with these settings. Fits on the same runs may share `layouts`."""
+        """Make a new weight search with these settings. Fits on the same runs may share `layouts`."""
         return WeightSearch(
             measure=self.measure,
             depth=self.depth,
@@ -120,18 +125,18 @@ class Method(Settings):
         )
 
     def fit(self, pool: Pool, seed: int | Sequence[int] = 0, search: WeightSearch | None = None) -> Model:
-        """Choose the runs if that is asked for, then tune the parameters if that is asked for, and then learn."""
+        """Choose the runs if `max_runs` is set, tune the parameters if `tune` is set, and then learn a model."""
         method, search = self, search or self.weight_search()
         if self.max_runs and self.max_runs < len(pool.names):
             pool = pool.of_runs(_choose_runs(Training(pool, self.normalizer, search), self.fusion, self.max_runs))
-        if self.max_runs or self.tune:  # other fits have no use for these layouts
+        if self.max_runs or self.tune:  # other fits cannot reuse these layouts, so keep them out of the shared cache
             search = attrs.evolve(search, layouts={})
         if self.tune:
             method = max(_variations(self), key=lambda each: _inner_score(each, pool, seed, search))
         return _learn(method, pool, seed, search)
 
     def warm_up(self, pool: Pool, search: WeightSearch) -> None:
-        """Do the work that later fits share, so that the first fit is timed as they are."""
+        """Do the one-off work that all fits share, so that it does not count toward the time of the first fit."""
         if self.optimizer or self.fusion.uses_budget:
             from metafuse.fusion.kernel.scorer import load_kernel
 
@@ -167,7 +172,7 @@ def _learn(method: Method, pool: Pool, seed: int | Sequence[int], search: Weight
 
 
 def _through_json(state: State) -> State:
-    """So that a model just trained and the same model loaded again cannot differ."""
+    """Convert the state to JSON and back, so that a model behaves the same before and after it is saved."""
 
     def check_keys(value: State) -> None:
         if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
@@ -180,7 +185,7 @@ def _through_json(state: State) -> State:
 
 
 def _variations(method: Method) -> list[Method]:
-    """The method as given, which wins a tie, and then at every point of its components' grids."""
+    """List the method as given, then at each point of its parameter grids. It comes first so that it wins ties."""
 
     def of(component: Tunable) -> list[Tunable]:
         points = itertools.product(*component.grid.values())
@@ -198,7 +203,7 @@ def _variations(method: Method) -> list[Method]:
 
 
 def _inner_score(method: Method, pool: Pool, seed: int | Sequence[int], search: WeightSearch) -> float:
-    """Cross-validate inside the training topics, because a method that learns scores too well on those it saw."""
+    """Cross-validate within the training topics, because scores on topics seen in training are optimistic."""
     if Training(pool, method.normalizer, search).pool.group_count < 2:
         return 0.0
     search = attrs.evolve(search, layouts={})
@@ -208,7 +213,11 @@ def _inner_score(method: Method, pool: Pool, seed: int | Sequence[int], search: 
 
 
 def _choose_runs(training: Training, fusion: Fusion, most: int) -> list[str]:
-    """Greedily add the run that, at its best share, most improves the weighted sum; then re-balance the chosen."""
+    """Choose `most` runs greedily, starting from the best single run.
+
+    Each step adds the run that improves the weighted sum most, trying it at several shares of the total weight. It then
+    adjusts the weights of the runs chosen so far.
+    """
     topics = training.prepared(fusion if isinstance(fusion, LinearFusion) else LinearFusion())
     score, alone = training.search.scorer(topics, len(training.names)), np.eye(len(training.names))
     weights = alone[training.run_scores().argmax()]

@@ -1,4 +1,4 @@
-"""A model: all that is needed to fuse the same systems' results again, as a small JSON file."""
+"""The trained model, which ranks topics and is saved as a small JSON file."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
@@ -26,50 +26,89 @@ if TYPE_CHECKING:
     from metafuse.measures.evaluation import Evaluation
 
 FORMAT, VERSION = "metafuse-model", 1
-# Sums that are equal on paper differ in their last bits with the order of the terms. They are ties.
+# Mathematically equal sums can differ in their last bits, depending on the order of their terms. Scores that are within
+# this relative distance therefore count as tied.
 _ROUNDING_ERROR = 2.0**-50
 _FLOAT32_SAFE = 2.0**126
 
 
 @attrs.frozen(kw_only=True, eq=False)
 class Model:
+    """A trained fusion, with everything needed to fuse the same runs on new topics.
+
+    Get one from `train` or `Model.load`.
+
+    Attributes:
+        runs: The names of the runs that the model fuses.
+        fusion: The fusion, with its parameters.
+        normalizer: The normalizer, with its parameters.
+        state: What the fusion learned.
+        fitted: What the normalizer learned for each run.
+        depth: How many documents the fused ranking keeps for each topic.
+        distances: The runs in which a lower score is better.
+        by_rank: The runs that are ordered by their ranks instead of their scores.
+        as_is: The runs that are accepted even if their order or scores look wrong.
+        column: The column names that were given for each role when the training runs were read.
+        about: How the model was trained and what it scored. This has no effect on fusing.
+        registry: Where the names of the model's components are looked up.
+
+    Example:
+        >>> import metafuse as mf
+        >>> qrels = {"q1": {"b": 1}}
+        >>> runs = {"bm25": {"q1": {"a": 9.0, "b": 7.0}}, "dense": {"q1": {"b": 0.9, "a": 0.2}}}
+        >>> model = mf.train(qrels, runs, fusion="wsum(weights=[1, 3])")
+        >>> model.weights
+        {'bm25': 1.0, 'dense': 3.0}
+        >>> model.fuse(runs).to_dict()
+        {'q1': {'b': 3.0, 'a': 1.0}}
+        >>> model.serve({"bm25": [("x", 12.0), ("y", 8.0)], "dense": [("y", 0.7), ("z", 0.4)]})
+        [('y', 3.0), ('x', 1.0), ('z', 0.0)]
+        >>> mf.Model.from_dict(model.to_dict()).runs
+        ('bm25', 'dense')
+    """
+
     runs: tuple[str, ...]
     fusion: Fusion
     normalizer: Normalizer
     state: State
-    """What the fusion learned."""
     fitted: Mapping[str, State]
-    """What the normalizer learned, for each run."""
     depth: int = param(REQUIRED, "Documents kept for each topic", ge=1, le=10**9)
     distances: tuple[str, ...] = ()
-    """The runs in which a lower score is the better one."""
     by_rank: tuple[str, ...] = ()
-    """The runs that are ordered by their ranks."""
     as_is: tuple[str, ...] = ()
-    """The runs that are never refused as doubtful."""
     column: Mapping[str, tuple[str, ...]] = attrs.Factory(dict)
-    """The columns that were named when its runs were read, by role."""
     about: Mapping[str, Any] = attrs.Factory(dict)
-    """How it was trained and what it scored. Fusing does not read this."""
     registry: Registry = attrs.field(factory=registry_with, repr=False)
 
     @property
     def weights(self) -> dict[str, float] | None:
-        """Each run's weight, if the fusion has such a thing."""
+        """Each run's weight, or None if the fusion has no weights."""
         return self.fusion.run_weights(self.state)
 
     @property
     def summary(self) -> dict[str, Any]:
-        """What a fusion that makes choices says of them."""
+        """What the fusion chose in training, as returned by `Fusion.summary`."""
         return self.fusion.summary(self.state)
 
     @property
     def influence(self) -> dict[str, float] | None:
-        """The weights; or for a fusion that is no weighted sum, its own account of how much it relies on each run."""
+        """How much the model relies on each run: the weights, or else the fusion's own estimate, or else None."""
         return self.weights or self.summary.get("influence")
 
     def serve(self, results: Mapping[str, ResultList]) -> list[tuple[Any, float]]:
-        """Fuse one query's lists, `{name: [(id, score), ...]}`, into one list, best first, just as `fuse` would."""
+        """Fuse the result lists of one query, giving the same ranking as `fuse`.
+
+        Args:
+            results: For each of the model's runs, by name, a list of `(id, score)` pairs or an `{id: score}` dict. Give
+                an empty list for a run that found nothing. Only the lists of `by_rank` runs need to be sorted.
+
+        Returns:
+            The fused `(id, score)` pairs, best first. Ids are compared as text, but returned as they were given.
+
+        Raises:
+            InputError: If a list is missing, repeats a document, or has an id or score that cannot be used.
+            PluginError: If the fusion or normalizer fails or breaks its contract.
+        """
         ids, pooled = aligned(results, self.runs, self.distances, self.by_rank)
         if self.normalizer.reads_scores and self.normalizer.scales_to_list:
             check_no_padding(self.runs, pooled, self.as_is)
@@ -85,7 +124,23 @@ class Model:
         jobs: int | None = None,
         **options: Unpack[ReadingOptions],
     ) -> "Run":
-        """Fuse the model's runs, found among `runs` by name. Any others are left out."""
+        """Fuse whole runs, topic by topic.
+
+        Args:
+            runs: The runs, in any form that `read_runs` accepts. They are matched to the model's runs by name, and any
+                others are left out with a warning.
+            depth: How many documents to keep for each topic. The default is the model's `depth`.
+            name: The name of the fused run.
+            jobs: The number of threads. By default, all available cores are used.
+            **options: The reading options of `read_runs`. They are added to those used in training.
+
+        Returns:
+            The fused run.
+
+        Raises:
+            InputError: If one of the model's runs is missing or invalid.
+            PluginError: If the fusion or normalizer fails or breaks its contract.
+        """
         from metafuse.data.naming import is_nameless, name_runs
         from metafuse.data.pool import Pool
         from metafuse.data.reading import read_unjudged
@@ -99,7 +154,7 @@ class Model:
         return (self if depth is None else attrs.evolve(self, depth=depth)).fuse_pool(pool, name)
 
     def reading(self, options: ReadingOptions) -> Reading:
-        """The given options, added to those with which the model's runs were read for training."""
+        """Combine `options` with the reading options that were used in training."""
         given = Reading.of(options)
         pooled: dict[str, Any] = {key: (*getattr(given, key), *getattr(self, key)) for key in RUN_OPTIONS}
         return ModelReading(
@@ -107,37 +162,39 @@ class Model:
         )
 
     def pick(self, named: Mapping[str, Any]) -> dict[str, Any]:
-        """The model's runs, in its order."""
+        """Select the model's runs from `named`, in the model's order. A missing run raises `InputError`."""
         extra = [name for name in named if name not in self.runs]
         if missing := [name for name in self.runs if name not in named]:
             given = f"; it does not know {some(map(quoted, extra))}" if extra else ""
             raise InputError(
                 f"the model needs {counted(len(missing), 'more run')}: {some(map(quoted, missing), 20)}{given}. "
-                "Runs are found by name; give a file another with NAME=PATH"
+                "Runs are found by name; to give a file another name, write NAME=PATH"
             )
         if extra:
             warn([f"not in the model, and left out: {some(extra)}"])
         return {name: named[name] for name in self.runs}
 
     def fuse_pool(self, pool: "Pool", name: str) -> "Run":
+        """Fuse runs that are already aligned in `pool` into a run called `name`."""
         pool = pool.of_runs(self.runs)
         return pool.to_run(name, self.rank_pool(pool))
 
     def evaluate_pool(self, pool: "Pool", measures: Mapping[str, "Measure"]) -> "Evaluation":
-        """The scores of the very run that `fuse` would write."""
+        """Compute `measures` for exactly the run that `fuse` would make from `pool`."""
         from metafuse.measures.evaluation import evaluate_rankings
 
         pool = pool.of_runs(self.runs)
         return evaluate_rankings(pool, [rows for rows, _ in self.rank_pool(pool)], measures)
 
     def rank_pool(self, pool: "Pool") -> list[tuple[Ints, Floats]]:
+        """Return the result of `rank` for each topic of `pool`."""
         return [self.rank(pooled) for pooled in pool.of_runs(self.runs).topics]
 
     def rank(self, pooled: PooledTopic) -> tuple[Ints, Floats]:
-        """One topic's fused ranking: the numbers of its documents, and their scores."""
+        """Rank one topic, and return its documents' numbers and their fused scores, best first."""
         if not len(pooled):
             return np.empty(0, int), np.empty(0)
-        if len(pooled.labels):  # these may be held-out topics
+        if len(pooled.labels):  # hide the labels from the fusion, because the topic may be held out
             pooled = PooledTopic(pooled.id, pooled.documents, pooled.rows, pooled.scores)
         try:
             scores = np.asarray(
@@ -155,6 +212,7 @@ class Model:
         return rank_by_score(scores, self.depth)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the content of the model's JSON file, which `from_dict` reads back."""
         stored = _Stored(
             runs=self.runs,
             distances=self.distances,
@@ -172,7 +230,20 @@ class Model:
         return {"format": FORMAT, "version": VERSION} | {k: v for k, v in fields.items() if v or k == "state"}
 
     @classmethod
-    def from_dict(cls, content: Any, registry: Registry | None = None) -> "Model":
+    def from_dict(cls, content: Mapping[str, Any], registry: Registry | None = None) -> "Model":
+        """Rebuild a model from the result of `to_dict`.
+
+        Args:
+            content: The content of a model file.
+            registry: Where component names are looked up. The default has the built-in components and installed
+                plugins.
+
+        Returns:
+            The model.
+
+        Raises:
+            InputError: If the content is damaged, has a newer format, or names an unknown component.
+        """
         registry = registry or registry_with()
         stored = build(_Stored, versioned(content, FORMAT, VERSION))
         if (
@@ -185,23 +256,36 @@ class Model:
         normalizer = fusion.own_normalizer() or registry.create("normalizer", stored.normalizer)
         fields = attrs.asdict(stored, recurse=False) | {"fusion": fusion, "normalizer": normalizer}
         model = cls(**fields, registry=registry)
-        model._try_out()
+        model._check_state()
         return model
 
     def save(self, path: "PathLike") -> None:
+        """Write the model to `path` as JSON, which `load` reads back."""
         write_stored(path, self.to_dict())
 
     @classmethod
     def load(cls, path: "PathLike", registry: Registry | None = None) -> "Model":
-        """Read a model. The file names registered components and holds data; nothing in it is ever run."""
+        """Read a model file. The file holds only data and names of registered components, so no code in it is run.
+
+        Args:
+            path: A file written by `save` or by `metafuse train`.
+            registry: Where component names are looked up. The default has the built-in components and installed
+                plugins.
+
+        Returns:
+            The model.
+
+        Raises:
+            InputError: If the file is unreadable or damaged, has a newer format, or names an unknown component.
+        """
         content = read_stored(path)
         try:
             return cls.from_dict(content, registry)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
-    def _try_out(self) -> None:
-        """Each fusion has a state of its own shape, so the one check that fits them all is to use it."""
+    def _check_state(self) -> None:
+        """Check the loaded state by ranking a tiny topic. No schema would do, since each fusion has its own."""
         rows, scores = np.arange(2), np.array([2.0, 1.0])
         try:
             self.rank(PooledTopic("", rows, [rows] * len(self.runs), [scores] * len(self.runs)))
@@ -213,6 +297,8 @@ class Model:
 
 @attrs.frozen(kw_only=True)
 class _Stored:
+    """The fields of a model file, with the types that they are checked against on loading."""
+
     runs: tuple[str, ...]
     distances: tuple[str, ...] = ()
     by_rank: tuple[str, ...] = ()
@@ -227,13 +313,13 @@ class _Stored:
 
 
 def rank_by_score(scores: Floats, depth: int | None) -> tuple[Ints, Floats]:
-    """The first `depth` documents, by score and then by number, and the scores to write for them."""
+    """Return the numbers of the top `depth` documents and the scores to write. The lower number wins a tie."""
     order = (-scores).argsort()
     ordered = scores[order]
     falls = np.zeros(len(order), bool)
     np.greater(ordered[:-1] - ordered[1:], np.abs(ordered[1:]) * _ROUNDING_ERROR, out=falls[1:])
     level = falls.cumsum()
-    # One sort of whole numbers settles all ties, and is much faster than a stable sort of the scores.
+    # Sorting integer keys breaks all ties at once, and is much faster than a stable sort of the scores.
     keys = (level << 32) | order
     keys.sort()
     level = level[:depth]
@@ -242,7 +328,7 @@ def rank_by_score(scores: Floats, depth: int | None) -> tuple[Ints, Floats]:
 
 
 def _distinct_in_32_bits(scores: Floats) -> Floats:
-    """Falling scores, lowered by the least that keeps them apart for trec_eval 9, which reads 32 bits."""
+    """Lower descending scores just enough to keep them distinct as 32-bit floats, which trec_eval 9 reads."""
     if not len(scores):
         return scores
     if (largest := max(scores[0], -scores[-1])) > _FLOAT32_SAFE:
@@ -250,7 +336,7 @@ def _distinct_in_32_bits(scores: Floats) -> Floats:
     narrow = scores.astype(np.float32)
     if (narrow[:-1] > narrow[1:]).all():
         return scores
-    # Read as sign and magnitude, the bits of a float count its steps from zero.
+    # The bits of a float's magnitude, read as an integer, count the representable values between it and zero.
     steps = np.abs(narrow).view(np.int32) * np.sign(narrow).astype(np.int64)
     place = np.arange(len(steps))
     lowered = np.minimum.accumulate(steps + place) - place

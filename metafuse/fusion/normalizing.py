@@ -1,4 +1,7 @@
-"""What a normalizer is, and the matrix of values that it makes of one topic."""
+"""The base class of normalizers, their inputs, and the matrix of normalized scores that a fusion receives.
+
+`check_scaling` refuses a run whose scores a normalizer would make indistinguishable.
+"""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -16,11 +19,11 @@ if TYPE_CHECKING:
     from metafuse.data.pool import Pool
     from metafuse.data.pooled_topic import PooledTopic
 
-_LISTS_TRIED = 20
+_SAMPLED_LISTS = 20
 
 
 State: TypeAlias = Any
-"""What was learned: anything that JSON can hold."""
+"""What a fusion or normalizer learned. It may be anything that JSON can hold."""
 
 
 Grid: TypeAlias = Mapping[str, Sequence[Any]]
@@ -28,24 +31,40 @@ Grid: TypeAlias = Mapping[str, Sequence[Any]]
 
 
 class Ranking(NamedTuple):
-    """One run's list for one topic. It is never empty."""
+    """One run's result list for one topic, as a normalizer receives it. It is never empty.
+
+    Attributes:
+        scores: The documents' scores, best first.
+        union: The number of distinct documents that all the runs together list for this topic.
+        state: What the normalizer's `fit` returned for this run.
+        run: The run's name.
+
+    Example:
+        >>> import metafuse as mf
+        >>> import numpy as np
+        >>> mf.Ranking(np.array([9.0, 7.0, 1.0]), union=5).ranks.tolist()
+        [1.0, 2.0, 3.0]
+    """
 
     scores: Floats
-    """Best first."""
     union: int
-    """How many documents all the runs list together for this topic."""
     state: State = None
-    """What the normalizer's `fit` returned for this run."""
     run: str = ""
-    """The run's name."""
 
     @property
     def ranks(self) -> Floats:
+        """The rank of each document, counted from 1."""
         return np.arange(1.0, len(self.scores) + 1)
 
 
 class Example(NamedTuple):
-    """One run's list for one training topic, possibly empty."""
+    """One run's result list for one training topic, as `Normalizer.fit` receives it. It may be empty.
+
+    Attributes:
+        scores: The documents' scores, best first.
+        relevant: Whether each of those documents is relevant.
+        total_relevant: The number of relevant documents that the topic has, retrieved or not.
+    """
 
     scores: Floats
     relevant: Flags
@@ -54,26 +73,55 @@ class Example(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class Normalizer:
-    """Makes the scores of different runs comparable. A subclass defines `normalize`."""
+    """Makes the scores of different runs comparable.
 
-    absent: float | None = param(None, "Value of a document that the run does not list; at most its last one's")
+    A subclass defines `normalize`, and also `fit` if it learns from judgments. Declare its parameters with `param`.
+
+    Args:
+        absent: The value of a document that the run does not list. It is capped at the lowest value in the list. By
+            default, `absent_value` decides.
+
+    Attributes:
+        reads_scores: Set this to False if only ranks matter. Infinite scores are then accepted.
+        scales_to_list: Whether each list is scaled by its own scores, so that one extreme score would make the others
+            indistinguishable.
+        grid: For each parameter that `tune=True` may change, the values to try.
+
+    Example:
+        >>> import metafuse as mf
+        >>> class Halving(mf.Normalizer):
+        ...     def normalize(self, ranking):
+        ...         return 0.5**ranking.ranks
+        >>> runs = {"bm25": {"q1": {"a": 9.0, "b": 7.0}}, "dense": {"q1": {"b": 0.9, "c": 0.2}}}
+        >>> mf.fuse(runs, "combsum", Halving()).to_dict()
+        {'q1': {'b': 0.75, 'a': 0.5, 'c': 0.25}}
+    """
+
+    absent: float | None = param(
+        None, "Value of a document that the run does not list, capped at the list's lowest value"
+    )
 
     reads_scores: ClassVar[bool] = True
-    """False if only the ranks matter, so that an infinite score does no harm."""
     scales_to_list: ClassVar[bool] = True
-    """Whether each list's own scores set its scale, so that one far-out score makes the others all alike."""
     grid: ClassVar[Grid] = {}
 
     def fit(self, examples: Sequence[Example]) -> State:
-        """Learn from one run's lists for the training topics."""
+        """Learn from one run's results. By default, nothing is learned.
+
+        Args:
+            examples: The run's result list for each training topic, with its judgments.
+
+        Returns:
+            The learned state, which `normalize` receives as `ranking.state`. JSON must be able to hold it.
+        """
         return None
 
     def normalize(self, ranking: Ranking) -> Floats:
-        """A finite value for each document."""
+        """Return one finite value for each document of `ranking`, in the same order."""
         raise NotImplementedError
 
     def absent_value(self, ranking: Ranking) -> float:
-        """The value of an unlisted document when `absent` is not set. It too is capped at the lowest value."""
+        """Return the value of an unlisted document when `absent` is unset. It is capped in the same way."""
         return 0.0
 
 
@@ -82,7 +130,26 @@ def learns(normalizer: Normalizer) -> bool:
 
 
 class Candidates:
-    """The documents that any run lists for a topic. Matrices have a row for each and a column for each run."""
+    """The documents that any run lists for one topic, as a fusion receives them.
+
+    Every matrix has a row for each document and a column for each run. `len(topic)` is the number of documents.
+    metafuse creates these objects and passes them to `Fusion.score` and `LinearFusion.terms`.
+
+    Args:
+        names: The names of the runs, in column order.
+        pooled: The runs' aligned result lists for the topic.
+        normalizer: The normalizer that gives `values`.
+        fitted: What the normalizer learned for each run.
+
+    Example:
+        >>> import metafuse as mf
+        >>> class Votes(mf.Fusion):
+        ...     def score(self, state, topic):
+        ...         return topic.votes + topic.values.mean(axis=1)
+        >>> runs = {"bm25": {"q1": {"a": 9.0, "b": 7.0}}, "dense": {"q1": {"b": 0.9, "c": 0.2}}}
+        >>> mf.fuse(runs, Votes()).to_dict()
+        {'q1': {'b': 2.5, 'a': 1.5, 'c': 1.0}}
+    """
 
     __slots__ = ("_fitted", "_normalizer", "_unfitted", "_values", "names", "pooled")
 
@@ -99,13 +166,14 @@ class Candidates:
 
     @property
     def values(self) -> Floats:
-        """The normalized scores, absent documents included."""
+        """The matrix of normalized scores. Where a run does not list a document, it holds the absent value."""
         if self._values is None:
             self._values = self._matrix(self._normalizer, self._fitted)
         return self._values
 
     @property
     def listed(self) -> Flags:
+        """The matrix that says whether each run lists each document."""
         by_run = np.zeros((len(self.names), len(self)), bool)
         for flags, rows in zip(by_run, self.pooled.rows, strict=True):
             flags[rows] = True
@@ -117,7 +185,7 @@ class Candidates:
         return self.pooled.votes
 
     def under(self, normalizer: Normalizer) -> Floats:
-        """The matrix of values that another normalizer gives, one that learns nothing."""
+        """Return the matrix of values under another `normalizer`, which must be one that learns nothing."""
         if normalizer not in self._unfitted:
             self._unfitted[normalizer] = self._matrix(normalizer, {})
         return self._unfitted[normalizer]
@@ -155,28 +223,29 @@ class Candidates:
 
 
 def check_scaling(pool: "Pool", normalizer: Normalizer) -> None:
-    """Refuse a run whose scores the normalizer would make all alike."""
+    """Refuse a run whose scores the normalizer would make indistinguishable."""
     if not normalizer.reads_scores:
         return
     for run, name in enumerate(pool.names):
         if normalizer.scales_to_list and name in pool.fillers:
             raise InputError(pool.fillers[name])
         if name not in pool.reading.as_is and not learns(normalizer):
-            _check_not_erased(pool, run, normalizer)
+            _check_not_constant(pool, run, normalizer)
 
 
-def _check_not_erased(pool: "Pool", run: int, normalizer: Normalizer) -> None:
-    name, step = pool.names[run], max(1, len(pool.topics) // _LISTS_TRIED)
+def _check_not_constant(pool: "Pool", run: int, normalizer: Normalizer) -> None:
+    """Refuse a run if, in a sample of its topics, most lists with varied scores get one constant value."""
+    name, step = pool.names[run], max(1, len(pool.topics) // _SAMPLED_LISTS)
     rankings = (Ranking(pooled.scores[run], len(pooled), None, name) for pooled in pool.topics[::step])
     varied = [each for each in rankings if len(each.scores) and np.inf > each.scores[0] > each.scores[-1] > -np.inf]
     with blaming(f"{type(normalizer).__name__} failed on the run {quoted(name)}"):
         values = [np.asarray(normalizer.normalize(each)) for each in varied]
-        erased = [each for each, own in zip(varied, values, strict=True) if own.size > 1 and not np.ptp(own)]
-    if 2 * len(erased) > len(varied):
-        low, high = min(each.scores[-1] for each in erased), max(each.scores[0] for each in erased)
-        negated = "Distances and ranks are negated first, and so must their bounds be. " if high <= 0 else ""
+        constant = [each for each, own in zip(varied, values, strict=True) if own.size > 1 and not np.ptp(own)]
+    if 2 * len(constant) > len(varied):
+        low, high = min(each.scores[-1] for each in constant), max(each.scores[0] for each in constant)
+        negated = "Distances and ranks are negated first, so negate their bounds too. " if high <= 0 else ""
         raise InputError(
             f"the normalizer gives every document of the run {quoted(name)} the same value, so the run would count "
-            f"for nothing. Its scores lie between {low:g} and {high:g}. {negated}Give bounds that hold them, as in "
+            f"for nothing. Its scores lie between {low:g} and {high:g}. {negated}Give bounds that cover them, as in "
             f"fixed-minmax(low={np.floor(low):g}), or accept this with --as-is {shlex.quote(name)}. {OTHER_INTERFACES}"
         )

@@ -1,4 +1,4 @@
-"""The objective that optimizers maximise, for use with any optimizer at all."""
+"""The training objective as a plain function of the weights, for use with optimizers from any library."""
 
 from typing import Unpack
 
@@ -18,10 +18,38 @@ from metafuse.measures.base import Measure
 
 
 class Objective(Scorer):
-    """The measure of the runs' weighted sum: call it with an (n, runs) array of weights to get n values.
+    """The score of the runs' weighted sum, as a fast function of the weights.
 
-    Any finite weights will do. The columns are the runs in the order given, as in `names`. It works in 32 bits where
-    it can, so documents whose sums agree to seven digits may tie here and not in `evaluate`.
+    Call it with an (n, runs) array of finite weights to get n scores, or with one vector to get one score. It computes
+    in 32 bits where it can, so documents whose sums agree to seven digits may tie here but not in `evaluate`.
+
+    Args:
+        qrels: The relevance judgments, in any form that `read_qrels` accepts.
+        runs: The runs, in any form that `read_runs` accepts.
+        normalizer: How the runs' scores are made comparable; "minmax" by default.
+        measure: The measure to compute, such as "nDCG@10". It must be one for which higher is better.
+        depth: How many documents the fused ranking keeps for each topic.
+        jobs: The number of threads. By default, all available cores are used.
+        registry: Where component names are looked up. The default has the built-in components and installed plugins.
+        **options: The reading options of `read_runs`.
+
+    Attributes:
+        names: The names of the runs, in the order given, which is also the order of the weights.
+        topics: The ids of the topics, in the order of the columns of `per_topic`.
+        dim: The number of weights.
+
+    Raises:
+        InputError: If an input or setting is invalid.
+        PluginError: If the normalizer or measure fails or breaks its contract.
+
+    Example:
+        >>> import metafuse as mf
+        >>> qrels, runs = mf.simulate(topics=20, runs=3, depth=50)
+        >>> objective = mf.Objective(qrels, runs, measure="P@10")
+        >>> objective([[1, 0, 0], [1, 1, 1]]).round(3).tolist()
+        [0.72, 0.875]
+        >>> objective.per_topic([1, 1, 1]).shape
+        (20,)
     """
 
     def __init__(

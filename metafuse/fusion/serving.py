@@ -1,4 +1,4 @@
-"""One query's result lists, as a service has them, in the form that a model ranks."""
+"""Converting one query's result lists, as a search service holds them, into a topic that a model can rank."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -14,7 +14,10 @@ ResultList = Iterable[tuple[Any, float]] | Mapping[Any, float]
 def aligned(
     results: Mapping[str, ResultList], names: Sequence[str], distances: Collection[str], by_rank: Collection[str]
 ) -> tuple[list[Any], PooledTopic]:
-    """The ids of the union in the order of their numbers, and the lists. Only lists in `by_rank` need be sorted."""
+    """Number the documents of all the lists, and return their ids in that order together with the pooled topic.
+
+    Only the lists named in `by_rank` need to be sorted already.
+    """
     given = []
     for name in names:
         if name not in results:
@@ -23,7 +26,7 @@ def aligned(
             raise InputError(f"there is no list for the run {quoted(name)}{hint}")
         given.append(_as_dict(results[name], name))
     union = set().union(*given)
-    # Ids are text, as they are in a file; but each goes back as it came.
+    # Ids are compared as text, as they are in a run file, but each is returned in the type that the caller gave.
     original = (
         {}
         if set(map(type, union)) <= {str}
@@ -55,6 +58,7 @@ def aligned(
 
 
 def check_no_padding(names: Sequence[str], pooled: PooledTopic, as_is: Collection[str]) -> None:
+    """Refuse a list that is padded with scores at the limit of a float, as FAISS pads its results."""
     for name, scores in zip(names, pooled.scores, strict=True):
         if len(scores) > 2 and -np.inf < scores[-1] <= FLOAT_LIMIT < scores[0] and name not in as_is:
             raise InputError(
@@ -64,7 +68,7 @@ def check_no_padding(names: Sequence[str], pooled: PooledTopic, as_is: Collectio
 
 
 def _as_text(document: Any) -> str:
-    """A data frame turns whole-number ids into floats, and 101.0 is still the document 101."""
+    """Convert an id to text. Data frames turn integer ids into floats, so 101.0 means the document "101"."""
     if not isinstance(document, float | np.floating):
         return str(document)
     if not float(document).is_integer() or np.spacing(np.abs(document)) > 1:

@@ -1,4 +1,4 @@
-"""What a fusion's `fit` is given: the training topics, and nothing that is held out."""
+"""The training topics that a fusion's `fit` receives. Held-out topics are never among them."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,7 +25,25 @@ class HasTerms(Protocol):
 
 @attrs.frozen(eq=False, slots=False)
 class Training:
-    """The training topics under one normalizer, with the means to search for weights on them."""
+    """The training topics, as `Fusion.fit` receives them. metafuse creates this object.
+
+    Attributes:
+        normalizer: The normalizer that gives each topic's `values`.
+        search: The measure, depth, optimizer and budget, with methods to search for weights.
+        seed: The seed of `rng`.
+
+    Example:
+        >>> import metafuse as mf
+        >>> class BestRun(mf.Fusion):
+        ...     def fit(self, training):
+        ...         return {"best": training.names[training.run_scores().argmax()]}
+        ...
+        ...     def score(self, state, topic):
+        ...         return topic.values[:, topic.names.index(state["best"])]
+        >>> qrels, runs = mf.simulate(topics=20, runs=3, depth=50)
+        >>> mf.train(qrels, runs, fusion=BestRun()).state
+        {'best': 'sim2'}
+    """
 
     _pool: Pool
     normalizer: Normalizer
@@ -39,6 +57,7 @@ class Training:
 
     @property
     def pool(self) -> Pool:
+        """The aligned runs and their judgments. Using it raises `InputError` if no judgments were given."""
         if not self._pool.judged:
             raise InputError(
                 "this method learns from relevance judgments; make a model with `metafuse train`, and fuse with --model"
@@ -65,27 +84,27 @@ class Training:
         return {name: self.normalizer.fit(examples(run)) for run, name in enumerate(self.names)}
 
     def topics(self) -> Iterator[Candidates]:
-        """Each training topic, as a fusion's `score` would be given it."""
+        """Yield each training topic in the form that `Fusion.score` receives."""
         return (Candidates(self.names, topic, self.normalizer, self.fitted) for topic in self.pool.topics)
 
     def relevant(self, topic: Candidates) -> Flags:
-        """For each document of a training topic, whether it is relevant."""
+        """Return whether each document of the training `topic` is relevant."""
         return topic.pooled.labels >= self.search.measure.rel
 
     def run_scores(self) -> Floats:
-        """The score of each run on its own."""
+        """Return each run's own score on the training measure, in the order of `names`."""
         return run_scores(self.pool, self.search.measure, self.search.depth)
 
     def of_topics(self, topics: Iterable[str]) -> "Training":
-        """The same training on fewer topics, as for an inner fold."""
+        """Return a copy restricted to the topics with these ids, for example to make an inner fold."""
         return attrs.evolve(self, pool=self.pool.of_topics(topics))
 
     def prepared(self, fusion: HasTerms) -> list["PreparedTopic"]:
-        """The fusion's terms for each topic, laid out for the kernel. Folds share the layouts where they can."""
-        # Two classes may have one name, so the key holds the classes themselves.
+        """Lay out the fusion's terms for the kernel, topic by topic. Folds share the layouts where they can."""
+        # Two classes may have the same name, so the cache key holds the classes themselves.
         made_from = [(type(each), repr(values_of(each))) for each in (fusion, self.normalizer, self.search.measure)]
         key = *made_from, self.names, self.search.depth
-        # With a fitted normalizer, a topic's terms depend on the other training topics too.
+        # With a fitted normalizer, a topic's terms depend on the other training topics, so they are not cached.
         known = {} if self.fitted else self.search.layouts.setdefault(key, {})
         for topic in (each for each in self.topics() if each.pooled.id not in known):
             terms, shape = np.asarray(fusion.terms(topic), float), (len(topic), len(self.names))

@@ -1,4 +1,4 @@
-"""Searching for the weights of a sum: terms go in, and weights come out."""
+"""Searching for the weights that maximise a measure of a weighted sum, using an optimizer and the fast kernel."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
@@ -17,12 +17,12 @@ if TYPE_CHECKING:  # importing numba takes a third of a second, so the kernel is
     from metafuse.fusion.kernel.scorer import PreparedTopic, Scorer
 
 Layouts: TypeAlias = dict[object, dict[str, "PreparedTopic"]]
-"""Topics that are already laid out for the kernel, by what their terms were made from and then by topic."""
+"""A cache of topics laid out for the kernel, keyed by the settings that produced their terms and then by topic."""
 
 
 @attrs.frozen(kw_only=True, eq=False)
 class WeightSearch:
-    """How weights are searched for. It holds no topics, so one of these can serve every fold of a fit."""
+    """The settings of a search for weights. It is tied to no set of topics, so every fold of a fit can use it."""
 
     measure: Measure
     depth: int
@@ -43,7 +43,7 @@ class WeightSearch:
         return PreparedTopic.of(topic.pooled, terms, self.measure, self.depth)
 
     def scorer(self, topics: Sequence["PreparedTopic"], size: int) -> "Scorer":
-        """The measure on these topics, as a function of the weights of their `size` terms."""
+        """Return a function that maps weights for the `size` terms to the measure's value on these topics."""
         from metafuse.fusion.kernel.scorer import Scorer
 
         return Scorer(topics, size, self.measure, self.depth, self.jobs)
@@ -51,6 +51,7 @@ class WeightSearch:
     def best_weights(
         self, topics: Sequence["PreparedTopic"], size: int, rng: np.random.Generator, start: Floats | None = None
     ) -> Floats:
+        """Run the optimizer on these topics, add its result to `results`, and return the best weights."""
         result = optimize(
             self.scorer(topics, size),
             (SignedWeights if self.signed else Simplex)(size),

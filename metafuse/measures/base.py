@@ -1,4 +1,4 @@
-"""What every measure has in common."""
+"""The base class of measures, and wrappers that call a measure's methods and check what they return."""
 
 from contextlib import AbstractContextManager
 from typing import ClassVar
@@ -14,43 +14,69 @@ from metafuse.measures.hits import Hits
 
 @attrs.frozen(kw_only=True)
 class Measure:
-    """A subclass defines `per_topic`. The one definition serves both evaluation and training."""
+    """An effectiveness measure, for use in both evaluation and training.
+
+    A subclass defines `per_topic`. Declare any further parameters with `param`.
+
+    Args:
+        cutoff: Look at only this many documents of each ranking. By default, all of them count.
+        rel: The lowest label that counts as relevant.
+        judged_only: Whether to remove unjudged documents from the ranking first.
+
+    Attributes:
+        after_at: The name of the parameter that `@` sets, as in `P@10`.
+        lower_is_better: Set this to True for a loss. Such a measure can be reported and compared, but not trained for.
+
+    Example:
+        >>> import metafuse as mf
+        >>> class Missed(mf.Measure):
+        ...     lower_is_better = True
+        ...
+        ...     def per_topic(self, hits):
+        ...         return self.relevant(hits) - hits.count
+        >>> mf.evaluate({"q1": {"a": 1, "c": 1}}, {"q1": {"a": 3.0, "b": 2.0, "c": 1.0}}, Missed(cutoff=2))
+        {'Missed@2': 1.0}
+    """
 
     cutoff: int | None = param(None, "Look at this many documents only", ge=1, le=10**9)
     rel: int = param(1, "The lowest label that counts as relevant", ge=0, le=10**6)
     judged_only: bool = param(False, "Remove unjudged documents from the ranking first")
 
     after_at: ClassVar[str] = "cutoff"
-    """The parameter that `@` sets, as in `P@10`."""
-
     lower_is_better: ClassVar[bool] = False
-    """Such a measure can be reported and compared, but fusions are not trained for it."""
 
     def tracks(self, labels: Floats) -> Flags:
-        """Which documents count as hits."""
+        """Return which of the documents with these `labels` count as hits. By default, the relevant ones do."""
         return labels >= self.rel
 
     def per_topic(self, hits: Hits) -> Floats:
-        """The value of each topic (rows) under each ranking (columns)."""
+        """Compute the measure.
+
+        Args:
+            hits: The ranks and labels of the tracked documents, with `cutoff` and `judged_only` already applied.
+
+        Returns:
+            Finite scores, with a row for each topic and a column for each ranking.
+        """
         raise NotImplementedError
 
     def mean(self, values: Floats) -> Floats:
-        """Summarise the topics, which lie along the first axis."""
+        """Average the per-topic `values` over the topics, which lie along the first axis."""
         # A running sum adds in topic order whatever the array's shape, as trec_eval does.
         total: Floats = np.cumsum(values, axis=0)[-1]
         return total / len(values)
 
     def to_additive_scale(self, values: Floats) -> Floats:
-        """The per-topic values on the scale on which `mean` averages them, for significance tests."""
+        """Convert per-topic `values` to the scale on which `mean` averages them, for significance tests."""
         return values
 
     def relevant(self, hits: Hits) -> Floats:
-        """R: the number of relevant documents of each topic, retrieved or not."""
+        """Return R, the number of relevant documents of each topic, retrieved or not, as a column."""
         return hits.judgments.at_least(self.rel)
 
 
 def located(measure: Measure, labels: Floats) -> Flags:
-    """The documents whose ranks `values` must be given. Unjudged ones have the label NaN."""
+    """Return which documents' ranks are needed to compute the measure. Unjudged documents have the label NaN."""
     if measure.judged_only:
         return labels >= 0
     with _blaming(measure):
@@ -58,11 +84,12 @@ def located(measure: Measure, labels: Floats) -> Flags:
 
 
 def reach(measure: Measure, depth: int) -> int:
-    """The deepest rank that can matter in a list cut at `depth`."""
+    """Return the deepest rank that can affect the measure in a list cut at `depth`."""
     return depth if measure.judged_only else min(depth, measure.cutoff or depth)
 
 
 def values(measure: Measure, hits: Hits) -> Floats:
+    """Apply the measure's `judged_only` and `cutoff` to the hits, and return its checked per-topic scores."""
     with _blaming(measure):
         if measure.judged_only:
             hits = hits.condensed()

@@ -1,4 +1,4 @@
-"""The shipped measures. Each agrees with trec_eval 10.0 where that has it."""
+"""The built-in measures and their names. Those that trec_eval 10.0 also has give the same scores as it does."""
 
 from typing import ClassVar, Literal
 
@@ -33,7 +33,7 @@ class GeometricAveragePrecision(AveragePrecision):
 
 @attrs.frozen(kw_only=True)
 class Precision(Measure):
-    """The relevant share of the first k places, filled or not; without a cutoff, of the whole list."""
+    """The number of relevant documents in the top k, divided by k; without a cutoff, by the list's length."""
 
     def per_topic(self, hits: Hits) -> Floats:
         return hits.count / self.cutoff if self.cutoff else ratio(hits.count, hits.length)
@@ -57,9 +57,9 @@ class F1(Measure):
 
 @attrs.frozen(kw_only=True)
 class NormalizedDiscountedGain(Measure):
-    """Gain discounted by log2(rank + 1), over that of the ideal ranking. `rel` has no effect."""
+    """Gain discounted by log2(rank + 1), divided by that of the ideal ranking. `rel` has no effect."""
 
-    dcg: Literal["log2", "exp-log2"] = param("log2", "The gain is the label, or 2^label - 1 with exp-log2")
+    dcg: Literal["log2", "exp-log2"] = param("log2", "The gain is the label with log2, and 2^label - 1 with exp-log2")
 
     def tracks(self, labels: Floats) -> Flags:
         return labels > 0
@@ -102,7 +102,7 @@ class Success(Measure):
 
 @attrs.frozen(kw_only=True)
 class Bpref(Measure):
-    """How seldom judged non-relevant documents stand above relevant ones."""
+    """How seldom judged non-relevant documents are ranked above relevant ones."""
 
     def tracks(self, labels: Floats) -> Flags:
         return labels >= 0
@@ -118,8 +118,10 @@ class Bpref(Measure):
 class RankBiasedPrecision(Measure):
     """Rank-biased precision (Moffat and Zobel 2008)."""
 
-    p: float = param(0.8, "Persistence: the chance of going on to the next document", gt=0, lt=1)
-    graded: bool = param(False, "The gain is the label over the topic's highest, as in trec_eval; `rel` has no effect")
+    p: float = param(0.8, "Persistence: the probability of going on to the next document", gt=0, lt=1)
+    graded: bool = param(
+        False, "Use the label divided by the topic's highest label as the gain, as trec_eval does; `rel` has no effect"
+    )
 
     def tracks(self, labels: Floats) -> Flags:
         return labels > 0 if self.graded else super().tracks(labels)

@@ -1,4 +1,4 @@
-"""Paired significance tests over topics."""
+"""Comparing runs with a baseline: `compare`, and the paired significance tests over topics that it uses."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Unpack
@@ -24,11 +24,21 @@ _TIE = 1e-12
 
 @attrs.frozen
 class Difference:
-    """How one system differs from a baseline. The p-values are two-sided and Holm-corrected."""
+    """How one run differs from a baseline on one measure. The p-values are two-sided and Holm-corrected.
+
+    Attributes:
+        mean: The mean of the run's score minus the baseline's, on the scale of `Measure.to_additive_scale`.
+        low: The lower end of the 95% confidence interval of `mean`, or None if there is only one topic.
+        high: The upper end of that interval, or None if there is only one topic.
+        wins: The number of topics on which the run is better than the baseline.
+        ties: The number of topics on which the two are equal.
+        losses: The number of topics on which the run is worse.
+        p_t_test: The p-value of the paired t-test.
+        p_randomisation: The p-value of Fisher's randomisation test.
+    """
 
     mean: float
     low: float | None
-    """With `high`, the 95% confidence interval of the mean difference; None for a single topic."""
     high: float | None
     wins: int
     ties: int
@@ -38,18 +48,21 @@ class Difference:
 
     @property
     def significant(self) -> bool:
+        """Whether the t-test's p-value is below 0.05."""
         return self.p_t_test < ALPHA
 
     def mark(self, measure: Measure) -> str:
-        """`+` if the system is significantly better than the baseline, `-` if it is worse, and otherwise nothing."""
+        """Return `+` if the run is significantly better on `measure`, `-` if significantly worse, and else ""."""
         return "" if not self.significant else "+" if (self.mean < 0) == measure.lower_is_better else "-"
 
     @property
     def record(self) -> str:
+        """The wins, ties and losses as text, such as "12/3/5"."""
         return f"{self.wins}/{self.ties}/{self.losses}"
 
     @property
     def interval(self) -> str:
+        """The confidence interval as text, which is empty if there is none."""
         return "" if self.low is None else f"[{self.low:+.4f}, {self.high:+.4f}]"
 
 
@@ -58,22 +71,23 @@ def p_value(p: float) -> str:
 
 
 def compare_with_baseline(
-    measure: Measure, systems: Mapping[str, ArrayLike], baseline: ArrayLike, groups: Ints | None = None
+    measure: Measure, runs: Mapping[str, ArrayLike], baseline: ArrayLike, groups: Ints | None = None
 ) -> dict[str, Difference]:
-    """Compare each system's per-topic values with the baseline's. They form one family for Holm's correction.
+    """Compare each run's per-topic scores with the baseline's. The runs form one family for Holm's correction.
 
-    `groups` numbers each topic's group of variants. The tests then pair on the groups' means.
+    If some topics are variants of one query, `groups` gives each topic's group number. The tests then use each group's
+    mean as one observation.
     """
-    if not systems:
+    if not runs:
         return {}
-    reference, *scaled = (to_additive_scale(measure, np.asarray(each, float)) for each in [baseline, *systems.values()])
+    reference, *scaled = (to_additive_scale(measure, np.asarray(each, float)) for each in [baseline, *runs.values()])
     by_topic = np.array(scaled) - reference
     by_topic[np.abs(by_topic) < _TIE] = 0
     gains = np.array([group_means(row, groups) for row in by_topic])
     t_tests, randomisations = holm([t_test(row) for row in gains]), holm(randomisation_test(gains))
     results = {}
     won = -by_topic if measure.lower_is_better else by_topic
-    for name, row, record, p_t, p_random in zip(systems, gains, won, t_tests, randomisations, strict=True):
+    for name, row, record, p_t, p_random in zip(runs, gains, won, t_tests, randomisations, strict=True):
         mean, margin = float(row.mean()), confidence_margin(row)
         low, high = (None, None) if margin is None else (mean - margin, mean + margin)
         wins, losses = int((record > 0).sum()), int((record < 0).sum())
@@ -86,13 +100,14 @@ def group_means(values: Floats, groups: Ints | None) -> Floats:
 
 
 def confidence_margin(values: Floats) -> float | None:
-    """Half the width of the 95% t-interval around the mean."""
+    """Return half the width of the 95% t-interval around the mean, or None for a single value."""
     from scipy.special import stdtrit
 
     return float(stdtrit(len(values) - 1, 1 - ALPHA / 2) * _standard_error(values)) if len(values) > 1 else None
 
 
 def t_test(gains: Floats) -> float:
+    """Return the two-sided p-value of a paired t-test, given the differences."""
     from scipy.special import stdtr
 
     if len(gains) < 2 or not gains.any():
@@ -102,7 +117,10 @@ def t_test(gains: Floats) -> float:
 
 
 def randomisation_test(gains: Floats) -> Floats:
-    """Fisher's sign-flipping test of each row: exact for few topics, else from a fixed sample of flips."""
+    """Return the p-value of Fisher's sign-flipping test for each row of differences.
+
+    The test is exact if there are few topics. Otherwise it uses a fixed random sample of flips.
+    """
     topics = gains.shape[1]
     observed = np.abs(gains.sum(axis=1)) - 1e-9
 
@@ -120,6 +138,7 @@ def randomisation_test(gains: Floats) -> Floats:
 
 
 def holm(p_values: Sequence[float] | Floats) -> list[float]:
+    """Correct p-values for multiple comparisons by Holm's method."""
     order = np.argsort(p_values)
     corrected = np.empty(len(order))
     corrected[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
@@ -132,14 +151,21 @@ def _standard_error(values: Floats) -> float:
 
 @attrs.frozen
 class Comparison:
+    """The result of `compare`, which has an example.
+
+    Attributes:
+        baseline: The name of the run that the others are tested against.
+        means: The mean scores, as `{run: {measure: score}}`.
+        differences: The test results, as `{run: {measure: Difference}}`, for every run but the baseline.
+    """
+
     baseline: str
     means: dict[str, dict[str, float]]
-    """By run, then by measure."""
     differences: dict[str, dict[str, Difference]]
-    """By run other than the baseline, then by measure."""
 
     @classmethod
     def of(cls, evaluations: Mapping[str, Evaluation], baseline: str | None = None) -> "Comparison":
+        """Test each run's evaluation against that of `baseline`, which is the first run by default."""
         baseline = next(iter(evaluations)) if baseline is None else baseline
         if baseline not in evaluations:
             raise InputError(f"baseline: {unknown('run', baseline, evaluations)}")
@@ -163,7 +189,34 @@ def compare(
     registry: Registry | None = None,
     **options: Unpack[ReadingOptions],
 ) -> Comparison:
-    """Evaluate the runs and test each against the one named `baseline`, by default the first."""
+    """Evaluate several runs, and test whether each differs significantly from a baseline.
+
+    Args:
+        qrels: The relevance judgments, in any form that `read_qrels` accepts.
+        runs: The runs, in any form that `read_runs` accepts.
+        measures: One measure or several, as names such as "nDCG@10" or as `Measure` instances.
+        baseline: The name of the run to test the others against. The default is the first run.
+        shared_topics: Whether to use only the judged topics that every run answers. By default, a run scores 0 on a
+            judged topic that it does not answer.
+        depth: Evaluate only this many documents of each topic. By default, all of them are evaluated.
+        registry: Where component names are looked up. The default has the built-in components and installed plugins.
+        **options: The reading options of `read_runs`.
+
+    Returns:
+        Each run's mean scores and its differences from the baseline. For each measure, the p-values are corrected for
+        the number of runs by Holm's method.
+
+    Raises:
+        InputError: If an input, measure or setting is invalid, or `baseline` is not one of the runs.
+        PluginError: If a measure fails or breaks its contract.
+
+    Example:
+        >>> import metafuse as mf
+        >>> qrels, runs = mf.simulate(topics=20, runs=3, depth=50)
+        >>> difference = mf.compare(qrels, runs, "AP", baseline="sim1").differences["sim2"]["AP"]
+        >>> round(difference.mean, 2), difference.record, difference.significant
+        (0.16, '20/0/0', True)
+    """
     parsed = parse_measures(measures, registry or registry_with())
     evaluations = evaluate_runs(
         *read_inputs(qrels, runs, Reading.of(options)), parsed, shared_topics=shared_topics, depth=depth

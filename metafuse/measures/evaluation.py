@@ -1,8 +1,8 @@
-"""Evaluating rankings against judgments."""
+"""Evaluating runs and fused rankings against relevance judgments."""
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
 import attrs
 import numpy as np
@@ -25,7 +25,7 @@ from metafuse.measures.spelling import parse_measures
 
 @attrs.frozen(eq=False)
 class Evaluation:
-    """The values of some measures on each of some topics."""
+    """The score of each topic on each of several measures."""
 
     measures: Mapping[str, Measure]
     topics: Sequence[str]
@@ -42,7 +42,7 @@ class Evaluation:
 
     @classmethod
     def joined(cls, parts: Sequence["Evaluation"]) -> "Evaluation":
-        """Evaluations of different topics as one, in topic order."""
+        """Merge evaluations of different topics into one, sorted by topic id."""
         topics = [topic for part in parts for topic in part.topics]
         order = sorted(range(len(topics)), key=topics.__getitem__)
         values = {name: np.concatenate([part.values[name] for part in parts])[order] for name in parts[0].values}
@@ -52,7 +52,10 @@ class Evaluation:
 def evaluate_labels(
     measures: Mapping[str, Measure], topics: Sequence[str], judgments: Judgments, labels: Floats, bounds: Ints
 ) -> Evaluation:
-    """Score rankings given as their documents' labels (NaN: unjudged), topic i from `bounds[i]` on."""
+    """Score rankings that are given as their documents' labels, with NaN for an unjudged document.
+
+    The ranking of topic i is `labels[bounds[i]:bounds[i + 1]]`.
+    """
     judged = np.flatnonzero(~np.isnan(labels))
     length = np.diff(bounds)[:, None].astype(float)
     values = {}
@@ -67,7 +70,7 @@ def evaluate_labels(
 
 @attrs.frozen(eq=False, slots=False)
 class Evaluator:
-    """Qrels prepared once, for any number of runs. A judged topic that a run leaves out scores 0."""
+    """Prepares the qrels once, to evaluate any number of runs. A judged topic that a run leaves out scores 0."""
 
     qrels: Qrels
     measures: Mapping[str, Measure]
@@ -114,8 +117,8 @@ def evaluate_runs(
         qrels = qrels.only(set(qrels.topics).intersection(*(run.topics for run in runs)))
         if not qrels.topics:
             raise InputError(f"no topic of {qrels.label} is answered by every run")
-    hollow = [name for name, measure in measures.items() if not base.located(measure, qrels.values).any()]
-    warn([f"{qrels.label}: no label is high enough to count for {some(hollow)}"] if hollow else [])
+    unmet = [name for name, measure in measures.items() if not base.located(measure, qrels.values).any()]
+    warn([f"{qrels.label}: no label is high enough to count for {some(unmet)}"] if unmet else [])
     evaluator = Evaluator(qrels, measures, depth)
     return {run.name: evaluator(run) for run in runs}
 
@@ -130,7 +133,32 @@ def evaluate(
     registry: Registry | None = None,
     **options: Unpack[ReadingOptions],
 ) -> dict[str, float]:
-    """Each measure's mean, under its standard name. `qrels` and `run` are anything that the readers take."""
+    """Score a run, averaged over the judged topics.
+
+    Args:
+        qrels: The relevance judgments, in any form that `read_qrels` accepts.
+        run: The run, in any form that `read_run` accepts.
+        measures: One measure or several, as names such as "nDCG@10" or as `Measure` instances. The spellings of
+            ir_measures, trec_eval and ranx are all understood.
+        shared_topics: Whether to leave out judged topics that the run does not answer. By default, they score 0.
+        depth: Evaluate only this many documents of each topic. By default, all of them are evaluated.
+        registry: Where component names are looked up. The default has the built-in components and installed plugins.
+        **options: The reading options of `read_runs`.
+
+    Returns:
+        Each measure's mean, under its standard name. Counts such as NumRet are summed instead.
+
+    Raises:
+        InputError: If an input, measure or setting is invalid.
+        PluginError: If a measure fails or breaks its contract.
+
+    Example:
+        >>> import metafuse as mf
+        >>> qrels = {"q1": {"a": 1}, "q2": {"b": 1}}
+        >>> run = {"q1": {"a": 2.0, "b": 1.0}, "q2": {"a": 2.0, "b": 1.0}}
+        >>> mf.evaluate(qrels, run, ["map", "P@1"])
+        {'AP': 0.75, 'P@1': 0.5}
+    """
     return _evaluation(qrels, run, measures, shared_topics, depth, registry, options).means
 
 
@@ -144,14 +172,38 @@ def evaluate_per_topic(
     registry: Registry | None = None,
     **options: Unpack[ReadingOptions],
 ) -> dict[str, dict[str, float]]:
-    """As `evaluate`, but `{topic: {measure: value}}`."""
+    """Score a run on each judged topic.
+
+    Args:
+        qrels: The relevance judgments, in any form that `read_qrels` accepts.
+        run: The run, in any form that `read_run` accepts.
+        measures: One measure or several, as names such as "nDCG@10" or as `Measure` instances.
+        shared_topics: Whether to leave out judged topics that the run does not answer. By default, they score 0.
+        depth: Evaluate only this many documents of each topic. By default, all of them are evaluated.
+        registry: Where component names are looked up. The default has the built-in components and installed plugins.
+        **options: The reading options of `read_runs`.
+
+    Returns:
+        The scores as `{topic: {measure: score}}`, with each measure under its standard name.
+
+    Raises:
+        InputError: If an input, measure or setting is invalid.
+        PluginError: If a measure fails or breaks its contract.
+
+    Example:
+        >>> import metafuse as mf
+        >>> qrels = {"q1": {"a": 1}, "q2": {"b": 1}}
+        >>> run = {"q1": {"a": 2.0, "b": 1.0}, "q2": {"a": 2.0, "b": 1.0}}
+        >>> mf.evaluate_per_topic(qrels, run, "RR")
+        {'q1': {'RR': 1.0}, 'q2': {'RR': 0.5}}
+    """
     return _evaluation(qrels, run, measures, shared_topics, depth, registry, options).by_topic
 
 
 def _evaluation(
     qrels: QrelsSource,
     run: RunSource,
-    measures: Any,
+    measures: str | Measure | Iterable[str | Measure],
     shared_topics: bool,
     depth: int | None,
     registry: Registry | None,
@@ -177,6 +229,7 @@ def best_run(pool: Pool, measure: Measure, depth: int) -> str:
 
 
 def evaluate_rankings(pool: Pool, rankings: Sequence[Ints], measures: Mapping[str, Measure]) -> Evaluation:
+    """Score one ranking for each topic of the pool. A ranking is an array of document numbers, best first."""
     labels = np.concatenate([pooled.labels[rows] for pooled, rows in zip(pool.topics, rankings, strict=True)])
     judgments = Judgments.of([pooled.judgments for pooled in pool.topics])
     return evaluate_labels(measures, pool.topic_ids, judgments, labels, bounds_of([len(rows) for rows in rankings]))

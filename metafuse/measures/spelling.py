@@ -1,4 +1,7 @@
-"""Names of measures: read as ir_measures, trec_eval and ranx spell them; written as the first two do."""
+"""Parsing and writing the names of measures.
+
+The spellings of ir_measures, trec_eval and ranx are all read. Names are written as ir_measures or trec_eval does.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,7 +13,7 @@ from metafuse.components.specs import parse_spec, parse_value
 from metafuse.errors import InputError, quoted
 from metafuse.measures.base import Measure
 
-# Ours: trec_eval's without a cutoff, and with one.
+# Maps each of our names to trec_eval's two names: the one without a cutoff, and the one with a cutoff.
 _TREC_EVAL = {
     "AP": ("map", "map_cut"),
     "GMAP": ("gm_map", None),
@@ -59,7 +62,7 @@ _SPELLING = re.compile(
 def parse_measures(
     spellings: str | Measure | Iterable[str | Measure], registry: Registry, defaults: Mapping[str, Any] = {}
 ) -> dict[str, Measure]:
-    """The measures under their standard names. One spelling may stand for several, as `P.5,10` does."""
+    """Return the measures under their standard names. One spelling may stand for several, as `P.5,10` does."""
     listed = [spellings] if isinstance(spellings, str) or not isinstance(spellings, Iterable) else spellings
     measures = [measure for each in listed for measure in _parse(each, registry, defaults)]
     if not measures:
@@ -68,7 +71,10 @@ def parse_measures(
 
 
 def as_trec_eval_reads(spellings: Iterable[str]) -> list[str]:
-    """Where a bare name means one measure to ranx and a list of cutoffs to trec_eval, the list."""
+    """Rewrite spellings to mean what they do in trec_eval.
+
+    For example, a bare `recall` is one measure in ranx, but a list of cutoffs in trec_eval.
+    """
     lists = {"recall": [f"recall.{_CUTOFFS}"], "success": ["success.1,5,10"], "runid": [], "num_q": []}
     lists["all_trec"] = [
         "official",
@@ -94,6 +100,7 @@ def parse_measure(spelling: str | Measure, registry: Registry) -> Measure:
 
 
 def standard_name(measure: Measure, registry: Registry) -> str:
+    """Write the measure's name as ir_measures does, with only the parameters that differ from their defaults."""
     changed = _changed(measure)
     name, at = registry.name_of(measure), changed.pop(measure.after_at, None)
     if measure.after_at != "cutoff":
@@ -104,7 +111,7 @@ def standard_name(measure: Measure, registry: Registry) -> str:
 
 
 def trec_eval_name(measure: Measure, registry: Registry, defaults: Mapping[str, Any] = {}) -> str:
-    """What trec_eval calls the measure when run with the options in `defaults`, or else our name for it."""
+    """Return trec_eval's name for the measure under the options in `defaults`, or our name if it has none."""
     at = getattr(measure, measure.after_at)
     name = registry.name_of(measure)
     if name == "RBP" and at is None and getattr(measure, "graded"):  # noqa: B009

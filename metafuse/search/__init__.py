@@ -1,1 +1,1 @@
-"""Black-box search: the optimizer protocol, the spaces and the one search loop."""
+"""Black-box search: the optimizer protocol, the search loop, search spaces and standard test functions."""

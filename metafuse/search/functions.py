@@ -1,4 +1,4 @@
-"""Standard test functions. Each has its minimum, 0, at the origin, until it is shifted."""
+"""Standard test functions for optimizers. Each has its minimum, 0, at the origin, and `shifted` moves it."""
 
 from collections.abc import Callable
 from typing import Literal, TypeAlias
@@ -30,7 +30,7 @@ def _griewank(x: Floats) -> Floats:
     return np.asarray(1 + (x**2).sum(axis=1) / 4000 - np.cos(x / np.sqrt(np.arange(1, x.shape[1] + 1))).prod(axis=1))
 
 
-# Each with the half-width of its usual box.
+# Each function is paired with the half-width of its usual search box.
 FUNCTIONS: dict[FunctionName, tuple[Callable[[Floats], Floats], float]] = {
     "sphere": (lambda x: (x**2).sum(axis=1), 5.12),
     "ellipsoid": (_ellipsoid, 5.12),
@@ -42,7 +42,10 @@ FUNCTIONS: dict[FunctionName, tuple[Callable[[Floats], Floats], float]] = {
 
 
 def shifted(name: FunctionName, dim: int, seed: int) -> tuple[Callable[[Floats], Floats], Box]:
-    """The error of each point, and the box. The optimum is put at random, since some methods drift to the centre."""
+    """Return a function that gives each point's error, and the box to search.
+
+    The optimum is moved to a random position, because some optimizers drift toward the centre of the box.
+    """
     function, half = FUNCTIONS[name]
     optimum = np.random.default_rng([seed, dim, 1]).uniform(-0.8 * half, 0.8 * half, dim)
     return lambda points: np.maximum(function(points - optimum), 0), Box(-half, half, dim)

@@ -1,4 +1,4 @@
-"""What an optimizer is, and what it is given."""
+"""The optimizer protocol, and `optimize`, the loop that runs any optimizer against a function."""
 
 import contextlib
 import inspect
@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from metafuse.arrays import Floats
 from metafuse.components.parameters import ParameterError
@@ -17,25 +18,44 @@ from metafuse.errors import InputError, PluginError, check_whole, counted, expla
 from metafuse.search.spaces import Space
 
 Search: TypeAlias = Generator[Floats, Floats, None]
-"""Yields candidates as the rows of an array, and is sent their scores. Higher is better."""
+"""An optimizer's generator. It yields a batch of points as rows, and is sent their scores. Higher is better."""
 Progress: TypeAlias = Callable[[int, float | None], None]
-"""Is told the evaluations spent and the best score so far, if there is one. It may raise, to cancel."""
+"""A callback that receives the evaluations spent and the best score so far, if any. It may raise to cancel."""
 
 
 class SearchSpace:
-    """The optimizer's view of a problem: the simplex or the unit cube in `dim` dimensions."""
+    """The space as an optimizer sees it: the simplex or the unit cube. `optimize` creates this object.
+
+    Args:
+        space: The user's `Simplex` or `Box`.
+        budget: How many points may be scored in total.
+        start: The user's starting points, as rows in the optimizer's coordinates.
+
+    Attributes:
+        dim: The number of coordinates of a point.
+        budget: How many points may be scored in total.
+        is_simplex: True for the simplex, and False for the unit cube.
+        start: The starting points; there may be none. `optimize` scores any that the first batch leaves out.
+
+    Example:
+        >>> import metafuse as mf
+        >>> class RandomSearch:
+        ...     def search(self, space: mf.SearchSpace, rng) -> mf.Search:
+        ...         while True:
+        ...             yield space.sample(10, rng)
+        >>> mf.optimize(lambda points: points[:, 0], mf.Simplex(3), RandomSearch(), evaluations=50).evaluations
+        50
+    """
 
     def __init__(self, space: Space, budget: int, start: Floats | None = None) -> None:
         self.dim = space.dim
         self.budget = budget
-        """How many candidates will be scored in all."""
         self.is_simplex = space.is_simplex
         self.start = np.empty((0, space.dim)) if start is None else start
-        """The user's starting points. The loop scores any that the first batch leaves out."""
         self._space, self._start = space, start
 
     def sample(self, n: int, rng: np.random.Generator) -> Floats:
-        """`n` random points. In the first call, the user's starting points replace the first rows."""
+        """Draw `n` random points from `rng`, as rows. In the first call, starting points replace the first rows."""
         points = self.repair(rng.random((n, self.dim)))
         if self._start is not None:
             points[: len(self._start)] = self._start[:n]
@@ -43,41 +63,79 @@ class SearchSpace:
         return points
 
     def repair(self, points: Floats) -> Floats:
-        """The points, moved inside the space."""
+        """Return a copy of `points` in which each row has been moved inside the space."""
         return self._space.repair(np.asarray(points, float))
 
 
 class Optimizer(Protocol):
+    """Any object whose `search` method is a generator of batches of points. `SearchSpace` has an example."""
+
     def search(self, space: SearchSpace, rng: np.random.Generator) -> Search: ...
 
 
 @attrs.frozen(eq=False)
 class SearchResult:
+    """The result of `optimize`, which has an example.
+
+    Attributes:
+        best: The best point found, in the coordinates of the user's space.
+        score: The score of that point.
+        evaluations: How many points were scored.
+        history: Pairs of the evaluations spent and the best score, for each batch that improved it and at the end.
+        stopped_by: Why the search ended: the "budget" was spent, the "optimizer" finished, the "target" was reached, or
+            the "patience" ran out.
+    """
+
     best: Floats
     score: float
     evaluations: int
     history: list[tuple[int, float]]
-    """The evaluations spent and the best score, at each improvement and at the end."""
     stopped_by: Literal["budget", "optimizer", "target", "patience"]
 
 
 def optimize(
-    function: Callable[[Floats], Any],
+    function: Callable[[Floats], ArrayLike],
     space: Space,
     optimizer: Spec[Optimizer] | None = None,
     *,
     evaluations: int = DEFAULT_EVALUATIONS,
     seed: int | np.random.Generator = 0,
-    start: Any = None,
+    start: ArrayLike | None = None,
     target: float | None = None,
     patience: int | None = None,
     progress: Callable[[int, float], None] | None = None,
     registry: Registry | None = None,
 ) -> SearchResult:
-    """Maximise `function`, which maps the rows of an (n, dim) array to n scores.
+    """Search for the point at which a function is highest.
 
-    The search ends when `evaluations` are spent, the best score reaches `target`, or `patience` evaluations
-    bring no gain. `progress` is told the evaluations and the best score after each batch; to cancel, it raises.
+    Args:
+        function: The function to maximise. It takes an (n, dim) array of points and returns n scores. It may return
+            -inf for a bad point, but not NaN.
+        space: Where to search: a `Box` or a `Simplex`.
+        optimizer: The optimizer, as a name such as "cmaes(population=16)", a class or an instance. The default is the
+            one that searches for fusion weights.
+        evaluations: The most points to score. The last batch is trimmed to fit.
+        seed: The random seed, or a NumPy generator.
+        start: One point or several to score in the first batch. A point outside the space is moved inside.
+        target: Stop once the best score reaches this value.
+        patience: Stop once this many evaluations have brought no improvement.
+        progress: A function that is called after each batch, with the evaluations spent and the best score so far. It
+            may raise an exception to cancel the search.
+        registry: Where component names are looked up. The default has the built-in components and installed plugins.
+
+    Returns:
+        The best point, its score, the history of the search and the reason why it ended.
+
+    Raises:
+        InputError: If an argument is invalid, the optimizer does not support this many dimensions, or `function`
+            returns NaN or the wrong shape.
+        PluginError: If the optimizer fails or yields an invalid batch.
+
+    Example:
+        >>> import metafuse as mf
+        >>> result = mf.optimize(lambda x: -((x - 1) ** 2).sum(axis=1), mf.Box(-5, 5, dim=2), evaluations=1000)
+        >>> result.best.round(2).tolist(), result.stopped_by
+        ([1.0, 1.0], 'budget')
     """
     registry = registry or registry_with()
     optimizer = registry.create("optimizer", optimizer or registry.default_optimizer("weights"))
@@ -123,7 +181,10 @@ def optimize(
 
 
 def budget_of(optimizer: object, evaluations: int | None, iterations: int | None) -> int:
-    """T iterations are population x (T + 1) evaluations. An optimizer with no population counts as having 30."""
+    """Return the budget in evaluations.
+
+    T iterations cost population x (T + 1) evaluations. An optimizer with no population counts as having 30.
+    """
     if evaluations is not None and iterations is not None:
         raise ParameterError("iterations", "give the budget as evaluations or as iterations, not both")
     if iterations is not None:
@@ -132,38 +193,38 @@ def budget_of(optimizer: object, evaluations: int | None, iterations: int | None
 
 
 def supports(optimizer: object, dim: int) -> bool:
-    """An optimizer may declare the dimensions that it supports, as `dimensions = range(2, 5)`."""
+    """Return whether the optimizer works in `dim` dimensions. It may declare `dimensions = range(2, 5)`."""
     declared = getattr(optimizer, "dimensions", dim)
     return dim == declared if isinstance(declared, int) else dim in declared
 
 
 class _Guarded:
-    """An optimizer's generator, with every way in which it can go wrong turned into a message that names it."""
+    """Wraps an optimizer's generator, and turns each way that it can fail into an error that names the optimizer."""
 
     def __init__(self, optimizer: Optimizer, name: str, space: SearchSpace, rng: np.random.Generator) -> None:
         self._name, self._dim = name, space.dim
         if not supports(optimizer, space.dim):
             allowed = getattr(optimizer, "dimensions")  # noqa: B009
             span = f"{allowed[0]} to {allowed[-1]}" if isinstance(allowed, range) else quoted(allowed)
-            raise InputError(f"the optimizer {name!r} works in {span} dimensions (one a run), not {space.dim}")
+            raise InputError(f"the optimizer {name!r} works in {span} dimensions (one for each run), not {space.dim}")
         try:
             self._search = optimizer.search(space, rng)
         except (Exception, SystemExit) as error:
             raise self._fault(f"raised {explained(error)}") from error
         if not inspect.isgenerator(self._search):
-            raise self._fault("is not a generator; hand over candidates with `scores = yield candidates`")
+            raise self._fault("is not a generator; propose each batch with `scores = yield points`")
 
     def propose(self, scores: Any) -> Floats | None:
-        """Send the scores of the last batch, and return the next; None if the optimizer has finished."""
+        """Send the scores of the last batch and return the next batch, or None if the optimizer has finished."""
         try:
             batch = self._search.send(scores)
         except StopIteration:
             if scores is None:
-                raise self._fault("ended without yielding any candidates; yield at least one batch") from None
+                raise self._fault("ended without yielding any points; yield at least one batch") from None
             return None
         except (Exception, SystemExit) as error:
             raise self._fault(f"raised {explained(error)}") from error
-        wanted = f"yield an array of shape (n, {self._dim}), one candidate a row, with n at least 1"
+        wanted = f"yield an array of shape (n, {self._dim}), with one point in each row and n at least 1"
         try:
             points = np.asarray(batch, float)
         except (TypeError, ValueError):
@@ -185,8 +246,8 @@ class _Guarded:
         return PluginError(f"the optimizer {self._name!r} {what}")
 
 
-def _starting_points(start: Any, space: Space) -> Floats:
-    """A point outside the space is moved inside."""
+def _starting_points(start: ArrayLike, space: Space) -> Floats:
+    """Convert the user's starting points to the optimizer's coordinates, moving any outside the space inside."""
     with contextlib.suppress(TypeError, ValueError):
         points = np.atleast_2d(np.array(start, float))
         if points.shape[1:] == (space.dim,) and np.isfinite(points).all():
@@ -194,8 +255,8 @@ def _starting_points(start: Any, space: Space) -> Floats:
     raise InputError(f"start: give points of {counted(space.dim, 'finite number')} each")
 
 
-def _scores(function: Callable[[Floats], Any], points: Floats) -> Floats:
-    # Copies both ways: neither the function nor the optimizer can alter what the loop records.
+def _scores(function: Callable[[Floats], ArrayLike], points: Floats) -> Floats:
+    # Copy the points and the scores, so that neither the function nor the optimizer can alter what the loop records.
     scores = np.array(function(points.copy()), float)
     if scores.shape != (len(points),):
         raise InputError(

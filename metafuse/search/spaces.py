@@ -1,9 +1,10 @@
-"""Where a search may go. Optimizers see the simplex or the unit cube; `decode` gives the user's point."""
+"""Search spaces. Optimizers work in the simplex or the unit cube, and a space maps their points to the user's."""
 
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from metafuse.arrays import Floats
 from metafuse.components.parameters import REQUIRED, param
@@ -11,6 +12,8 @@ from metafuse.errors import InputError
 
 
 class Space(Protocol):
+    """What `optimize` needs from a search space. `Box` documents the methods."""
+
     is_simplex: ClassVar[bool]
 
     @property
@@ -22,30 +25,63 @@ class Space(Protocol):
 
 @attrs.frozen
 class Simplex:
-    """Non-negative weights that sum to 1."""
+    """The search space of non-negative weights that sum to 1.
+
+    Args:
+        dim: The number of weights.
+
+    Raises:
+        InputError: If `dim` is not a whole number of at least 1.
+
+    Example:
+        >>> import metafuse as mf
+        >>> import numpy as np
+        >>> mf.Simplex(3).repair(np.array([[3.0, -1.0, 1.0]])).tolist()
+        [[0.75, 0.0, 0.25]]
+    """
 
     dim: int = param(REQUIRED, "Number of weights", ge=1)
     is_simplex: ClassVar[bool] = True
 
     def repair(self, points: Floats) -> Floats:
+        """Set negative weights to 0 and scale each row to sum to 1. A row of zeros becomes equal weights."""
         return _unit_sum(np.minimum(np.maximum(points, 0), 1e300))
 
     def decode(self, points: Floats) -> Floats:
+        """Return the points unchanged, because the optimizer's points are already weights."""
         return points
 
     def encode(self, points: Floats) -> Floats:
+        """Convert the user's points to the optimizer's, by moving them onto the simplex."""
         return self.repair(points)
 
 
 @attrs.frozen(eq=False, init=False)
 class Box:
-    """Each coordinate between its own bounds. Plain numbers stand for the same bound in all `dim`."""
+    """The search space in which each coordinate lies between its own bounds.
+
+    Args:
+        lower: The lower bound of each coordinate, or one number for all of them.
+        upper: The upper bound of each coordinate, or one number for all of them.
+        dim: The number of coordinates. It is needed only if both bounds are single numbers.
+
+    Raises:
+        InputError: If the bounds are not finite numbers, their lengths differ, or a lower one exceeds its upper one.
+
+    Example:
+        >>> import metafuse as mf
+        >>> import numpy as np
+        >>> mf.Box(-5, 5, dim=3).dim
+        3
+        >>> mf.Box([0, 10], [1, 20]).decode(np.array([[0.5, 0.5]])).tolist()
+        [[0.5, 15.0]]
+    """
 
     lower: Floats
     upper: Floats
     is_simplex: ClassVar[bool] = False
 
-    def __init__(self, lower: Any, upper: Any, dim: int = 1) -> None:
+    def __init__(self, lower: ArrayLike, upper: ArrayLike, dim: int = 1) -> None:
         try:
             lower, upper, _ = np.broadcast_arrays(np.array(lower, float), np.array(upper, float), np.empty(dim))
         except (TypeError, ValueError):
@@ -56,15 +92,19 @@ class Box:
 
     @property
     def dim(self) -> int:
+        """The number of coordinates."""
         return len(self.lower)
 
     def repair(self, points: Floats) -> Floats:
+        """Clip the optimizer's points to the unit cube."""
         return np.minimum(np.maximum(points, 0), 1)
 
     def decode(self, points: Floats) -> Floats:
+        """Map the optimizer's points from the unit cube into the box."""
         return np.minimum(self.lower + points * (self.upper - self.lower), self.upper)
 
     def encode(self, points: Floats) -> Floats:
+        """Map the user's points from the box into the unit cube, clipping any that lie outside."""
         return self.repair((points - self.lower) / np.where(self.upper > self.lower, self.upper - self.lower, 1))
 
 

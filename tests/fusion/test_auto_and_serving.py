@@ -117,5 +117,5 @@ def test_langchains_ensemble_ranks_as_a_weighted_rrf_model_does(small):
         id_key="id",
     )
     for topic, ours in model.fuse(runs).to_dict().items():
-        # The two break ties differently, so it is the scores in their order that must agree.
+        # The two break ties differently, so compare the sequences of scores instead of the ids.
         assert [ours[each.metadata["id"]] for each in ensemble.invoke(topic)] == list(ours.values())

@@ -67,9 +67,9 @@ def test_map_power_weights_by_hand():
 
 def test_the_logistic_rank_model_recovers_its_curve():
     rng, ranks = np.random.default_rng(0), np.arange(1, 101)
-    chance = 1 / (1 + np.exp(-1 + 0.9 * np.log(ranks)))
+    probability = 1 / (1 + np.exp(-1 + 0.9 * np.log(ranks)))
     qrels = {
-        str(topic): {str(r): int(x) for r, x in zip(ranks, rng.random(100) < chance, strict=True)}
+        str(topic): {str(r): int(x) for r, x in zip(ranks, rng.random(100) < probability, strict=True)}
         for topic in range(300)
     }
     model = mf.train(

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::metafuse.InputWarning")
 
 
 def exact_weights(rng, count, runs):
-    """Zeros, signs and small whole numbers, whose sums tie often and round never."""
+    """Weights that are small whole numbers of either sign, so that sums often tie and are never rounded."""
     return rng.choice([0, 0, 1, 2, 3, -1], (count, runs)).astype(float)
 
 

@@ -18,7 +18,7 @@ FUSIONS = list(registry_with().components["fusion"])
 
 
 @pytest.mark.parametrize("fusion", FUSIONS)
-def test_trec_eval_gives_the_written_run_the_reported_figure(small, fusion):
+def test_trec_eval_gives_the_written_run_the_reported_score(small, fusion):
     qrels, runs = small
     model = mf.train(qrels, runs, fusion=fusion, evaluations=90, depth=30)
     model.save("model.json")

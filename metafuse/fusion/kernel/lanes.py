@@ -1,8 +1,8 @@
-"""A vector type for numba: one value for each of several candidates, held in SIMD registers.
+"""A SIMD vector type for numba. Each lane holds the value for one weight vector of a batch.
 
-numba vectorises simple loops only. With this type the kernel reads as if it scored one candidate, and scores
-a whole batch; LLVM maps it to whatever the processor has. Arithmetic is plain IEEE, so every lane and every
-machine gives the same bits.
+numba vectorises only simple loops. With this type, a kernel is written as if it scored one weight vector, but it scores
+a whole batch; LLVM maps the type to whatever instructions the processor has. The arithmetic is plain IEEE, so every
+lane and every machine gives the same bits.
 """
 
 import functools
@@ -16,12 +16,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-# A vector is held in parts of this many lanes. As one long LLVM vector, testing its flags is far slower.
+# A vector is held in parts of this many lanes. Testing the flags of one long LLVM vector is far slower.
 PART = 8
 
 
 def empty_lanes(length: int, dtype: type, width: int) -> np.ndarray:
-    """An array of vectors, aligned to cache lines. The width is part of its type, which numba compiles for."""
+    """Allocate an array of vectors, aligned to cache lines. numba compiles once for each `dtype` and `width`."""
     vector = _record(dtype, width)
     memory = np.empty(length * vector.itemsize + 64, np.uint8)
     return np.ndarray(length, vector, memory, -memory.ctypes.data % 64)
@@ -57,7 +57,10 @@ def _addresses(context: Any, builder: Any, array: Any, value: Any, index: Any) -
 
 
 def _parts(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> list[Any]:
-    """A value as a `target`. A number stands in every lane; a flag counts as 1; whole numbers become floats."""
+    """Convert a value to the parts of a `target` vector.
+
+    A scalar is copied to every lane, a true flag becomes 1, and integers become floats.
+    """
     kind = context.get_value_type(target)
     if not isinstance(source, Vector):
         number, zero = context.cast(builder, value, source, target.element), ir.IntType(32)(0)
@@ -88,7 +91,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def filled(_: Any, array: Any, value: Any) -> Any:
-    """`value` as a vector of the kind that `array` holds."""
+    """Convert `value` to a vector of the type that `array` holds."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return cgutils.pack_array(builder, _parts(context, builder, values[1], value, signature.return_type))
@@ -132,7 +135,7 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 @intrinsic
 def ordinal(_: Any, floats: Any) -> Any:
-    """Whole numbers in the order of the floats, with neighbours 1 apart. They compare faster than floats do."""
+    """Map floats to integers in the same order, with adjacent floats 1 apart. Integers compare faster."""
     size = floats.element.bitwidth
     kind = ir.VectorType(ir.IntType(size), PART)
 

@@ -1,7 +1,10 @@
-"""Laying topics out for the kernels.
+"""Arranging a topic's terms in the memory layout that the kernels read.
 
-A topic is stored as blocks of rows. A row keeps only its non-zero entries, padded to the width of its block, so
-that the kernels' loops have lengths that the processor can predict. Documents win ties in the order of their numbers.
+A topic is stored as blocks of rows. A row keeps only its non-zero entries, padded to the width of its block, so that
+the processor can predict the lengths of the kernels' loops. The document with the lower number wins a tie.
+
+A document is "tracked" if the measure needs its rank, which usually means that it is relevant. Its "strength" is the
+unweighted sum of its terms. "Reach" is the deepest rank that can affect the measure.
 """
 
 from collections.abc import Sequence
@@ -27,10 +30,10 @@ class _Blocks:
 
 @attrs.frozen(eq=False)
 class Tiered(_Blocks):
-    """For counting. The documents are dealt into tiers of similar ones, the likely winners first.
+    """The layout for `rank_by_counting`. Documents are grouped into tiers of similar ones, the strongest first.
 
-    The first block holds the tracked documents; the second holds each tier's ceiling, its highest value from
-    every run; the tiers follow, each in the order of its documents' numbers.
+    The first block holds the tracked documents. The second holds each tier's ceiling, which is the tier's highest value
+    from each run. One block for each tier follows, with its rows in the order of the documents' numbers.
     """
 
     tie_winners: Ints
@@ -57,7 +60,7 @@ class Tiered(_Blocks):
         )
 
     def work(self, reach: int) -> int:
-        """A rough cost, in entries scored. Comparing a tier with a tracked document costs about six."""
+        """Estimate the cost in entries scored. Comparing a tier with a tracked document costs about six entries."""
         tracked, tiers = self.block_rows[:2]
         needed = min(1.0, 3 * reach / (tiers * TIER_SIZE))
         return int(700 + 10 * tiers + needed * (len(self.entry_value) + 6 * tracked * tiers))
@@ -65,11 +68,14 @@ class Tiered(_Blocks):
 
 @attrs.frozen(eq=False)
 class Crowded(_Blocks):
-    """For sorting, where so many documents are tracked that counting is slower. Rows of one width share a block."""
+    """The layout for `rank_by_sorting`, used when so many documents are tracked that counting would be slower.
+
+    Rows with the same number of non-zero entries share a block.
+    """
 
     row_document: Ints
     document_label: Floats
-    """NaN for a document that is not tracked."""
+    """Each document's label, or NaN if the document is not tracked."""
 
     @classmethod
     def of(cls, values: Floats, tracked: Flags, labels: Floats) -> "Crowded":
@@ -90,12 +96,12 @@ Layout: TypeAlias = Tiered | Crowded
 
 
 def lay_out(terms: Floats, tracked: Flags, labels: Floats, reach: int) -> Layout:
-    """`terms` is the documents-by-runs matrix whose weighted sum is the fused score."""
+    """Choose and build a topic's layout. `terms` is the documents-by-runs matrix that is weighted and summed."""
     if not tracked.any():
         terms, tracked, labels = np.zeros((1, terms.shape[1])), np.zeros(1, bool), np.zeros(1)
-    if max(terms.max(), -terms.min()) > 1e280:  # or differences and sums would overflow
+    if max(terms.max(), -terms.min()) > 1e280:  # scale down, so that differences and sums cannot overflow
         terms = terms * 2.0**-64
-    # A constant added to a run's column changes no ranking. This one makes absent documents 0.
+    # Shifting a run's column changes no ranking. Subtracting its minimum gives absent documents the value 0.
     by_run = terms.T - terms.min(axis=0)[:, None]
     strength = by_run.sum(axis=0)
     by_strength = np.argsort(-strength)
@@ -107,7 +113,7 @@ def lay_out(terms: Floats, tracked: Flags, labels: Floats, reach: int) -> Layout
 
 
 def concatenated(topics: Sequence[Layout]) -> tuple[Any, ...]:
-    """Several topics of one kind as the arguments of their kernel, from `blocks_of_topic` on."""
+    """Join layouts of one kind into their kernel's arguments, starting with `blocks_of_topic`."""
     fields = zip(*(attrs.astuple(topic, recurse=False) for topic in topics), strict=True)
     rows, width, run, value, *rest = map(np.concatenate, fields)
     blocks = width, bounds_of(rows * width), run, value
@@ -115,7 +121,11 @@ def concatenated(topics: Sequence[Layout]) -> tuple[Any, ...]:
 
 
 def _is_crowded(tracked: int, size: int, reach: int) -> bool:
-    """From some hundreds of tracked documents: sooner for scattered weights, later once a search converges."""
+    """Return whether sorting is likely to be faster than counting.
+
+    The break-even point is a few hundred tracked documents. It is lower for scattered weight vectors, and higher once a
+    search converges.
+    """
     return tracked * min(size, 2 * reach) / 3 > _sorting_work(size, reach)
 
 
@@ -124,7 +134,7 @@ def _sorting_work(size: int, reach: int) -> int:
 
 
 def _packed(rows: Floats, block_rows: Ints) -> tuple[Ints, Ints, Floats]:
-    """Each block's width, and the run and value of each entry."""
+    """Pack the non-zero entries, and return each block's width and each entry's run and value."""
     entries = np.flatnonzero(rows.ravel() != 0)
     row = entries // rows.shape[1]
     filled = np.bincount(row, minlength=len(rows))
@@ -137,10 +147,11 @@ def _packed(rows: Floats, block_rows: Ints) -> tuple[Ints, Ints, Floats]:
 
 
 def _tiers(values: Floats, by_strength: Ints) -> Ints:
-    """The tier of each document.
+    """Return the tier of each document.
 
-    The leaders go by strength alone. The rest are grouped by the run that speaks most for them: such documents
-    rise and fall together as the weights change, so a tier of them spans few scores.
+    The strongest documents are put into tiers by strength alone. The rest are first grouped by the run that gives them
+    their highest value. Such documents rise and fall together as the weights change, so each tier covers a narrow range
+    of scores.
     """
     group = (values.argmax(axis=1)[by_strength] + 1).astype(np.uint16)
     group[:_LEADERS] = 0
@@ -154,9 +165,9 @@ def _tiers(values: Floats, by_strength: Ints) -> Ints:
 
 
 def _needs_64_bits(by_run: Floats, strength: Floats, by_strength: Ints, tracked: Flags) -> bool:
-    """Whether a tracked document has a near twin that 32 bits would take for a tie, or the values are extreme.
+    """Return whether 32 bits would wrongly tie a tracked document with another, or cannot hold the values.
 
-    Neural rankers give such twins: copies of one text, whose scores differ by rounding noise.
+    Neural rankers cause such near ties: they give copies of one text scores that differ only by rounding noise.
     """
     ordered = strength[by_strength]
     if ordered[0] > 1e30 or (ordered[ordered > 0] < 1e-25).any():

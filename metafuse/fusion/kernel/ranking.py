@@ -1,9 +1,9 @@
-"""The kernels: under each of a batch of weight vectors, the ranks of the tracked documents.
+"""The two compiled kernels, which find the ranks of the tracked documents under each weight vector of a batch.
 
-Both fill `ranks` and `labels`, best first, with min(tracked, reach) rows for each topic and one to spare. Beyond
-`reach` a rank is infinite. Each vector (see lanes.py) holds one value for every candidate of the batch, and
-layout.py describes the other arguments. Indices are made unsigned where it matters, which spares numba's check
-for negative ones.
+Both fill `ranks` and `labels`, best first, with min(tracked, reach) slots for each topic and one spare slot at the end.
+A rank beyond `reach` is infinite. Each SIMD vector (see lanes.py) holds one value for each weight vector of the batch,
+and layout.py describes the other arguments. Indices in hot loops are unsigned, so that numba skips its check for
+negative indices.
 """
 
 import hashlib
@@ -27,7 +27,8 @@ DIGIT_BITS = 9
 
 
 def _compiled(kernel: Callable[..., None]) -> Any:
-    # numba's cache watches only the kernel's own file, but it does keep a separate entry for each name.
+    # numba's cache notices changes only in the kernel's own file, but it keeps a separate entry for each function name.
+    # Putting a hash of lanes.py in the name therefore recompiles the kernel when lanes.py changes.
     kernel.__qualname__ += "_" + hashlib.sha256(Path(lanes.__file__).read_bytes()).hexdigest()[:12]
     try:
         return numba.njit(nogil=True, cache=True)(kernel)
@@ -62,10 +63,11 @@ def rank_by_counting(
     ranks: Array,
     labels: Array,
 ) -> None:
-    """A document's rank is one more than the number of documents that beat it, counted tier by tier.
+    """Rank each tracked document by counting, tier by tier, the documents that beat it.
 
-    A tier is not scored if even its ceiling is below every document still in reach, and not compared with a
-    document that lies wholly above or below it. The arguments from `bars` to `live` are scratch space.
+    A tier is not scored if even its ceiling is below every tracked document that is still within reach. Its rows are
+    not compared one by one with a document that lies above or below all of them. The arguments from `bars` to `live`
+    are scratch space.
     """
     top, bottom = ordinal(filled(weights, np.inf)), ordinal(filled(weights, -np.inf))
     first_slot = first_tracked = first_tie = 0
@@ -73,7 +75,8 @@ def rank_by_counting(
         first_block = blocks_of_topic[topic]
         tracked, tiers = block_rows[first_block], block_rows[first_block + 1]
         for place in range(tracked):
-            # A bar is the score to beat. In a lane where its document is out of reach, it goes to the top.
+            # A "bar" is a tracked document's score, which other documents must beat. In lanes where the document has
+            # fallen out of reach, the bar is later raised to infinity.
             store(bars, place, _score(blocks, first_block, place, weights))
             store(beaten_by, place, 0)
             live[place] = place
@@ -106,7 +109,7 @@ def rank_by_counting(
             scored += size
 
             for first in range(0, alive, _WORD):
-                # Which bars the tier reaches is hard to predict, so they are marked in a word, without a branch.
+                # The processor cannot predict which bars the tier reaches, so a bit mask replaces the branch.
                 reached = 0
                 for place in range(min(first + _WORD, alive) - 1, first - 1, -1):
                     reached = 2 * reached + anywhere(high + 1 > load(bars, place))
@@ -117,8 +120,9 @@ def rank_by_counting(
                     if everywhere(low > bar):
                         count = count + size
                     else:
-                        # trec_eval's tie rule: the tier's first rows win a tie with this document. Starting past
-                        # them and running on into the raised copies compares just those by "at least".
+                        # Under trec_eval's tie rule, the tier's first `start` rows win a tie with this document. The
+                        # second half of `rivals` holds each score plus 1, so a window that begins at `start` reads the
+                        # raised scores for exactly those rows.
                         start = tie_winners[np.uintp(first_tie + tier * tracked + live[np.uintp(place)])]
                         # Counting the losers lets the processor load and compare in one instruction.
                         losers = filled(beaten_by, 0)
@@ -127,7 +131,7 @@ def rank_by_counting(
                         count = count + TIER_SIZE - losers
                     store(beaten_by, place, count)
 
-        # Insertion sort in every lane at once. The documents arrive nearly in order.
+        # Sort all lanes at once by insertion, which is fast because the documents arrive nearly in order.
         slots = min(tracked, reach)
         for slot in range(first_slot, first_slot + slots):
             store(ranks, slot, np.inf)
@@ -170,10 +174,10 @@ def rank_by_sorting(
     ranks: Array,
     labels: Array,
 ) -> None:
-    """Sort each candidate's leading documents. The sort is stable, so ties stay in the order of the numbers.
+    """Rank by sorting the top documents in each lane. The sort is stable, so the lower number wins a tie.
 
-    The arguments from `scores` to `orders` are scratch space. `score_table` is a view of `scores` with a
-    column for each candidate; `keys`, `documents`, `ranks` and `labels` have a row for each.
+    The arguments from `scores` to `orders` are scratch space. `score_table` is a view of `scores` with a column for
+    each weight vector. `keys`, `documents`, `ranks` and `labels` have a row for each weight vector.
     """
     first_document = 0
     for topic in range(len(blocks_of_topic) - 1):
@@ -185,7 +189,7 @@ def rank_by_sorting(
                 high, floor = where(high > value, high, value), where(floor < value, floor, value)
                 size += 1
 
-        # Raise the floor as far as leaves `reach` documents on or above it.
+        # Bisect for a high floor that still has `reach` documents on or above it. Only those need sorting.
         store(scores, size, high)
         for _ in range(_BISECTIONS):
             middle, count = (floor >> 1) + (high >> 1), filled(scores, 0)

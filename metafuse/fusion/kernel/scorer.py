@@ -1,13 +1,13 @@
-"""Driving the kernel: topics are shared out among threads, and candidates among the lanes of a vector."""
+"""Running the kernels: topics are divided among threads, and weight vectors among the lanes of a SIMD vector."""
 
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from metafuse.arrays import Floats, Ints, bounds_of
 from metafuse.data.pooled_topic import PooledTopic
@@ -24,12 +24,14 @@ _WIDTHS = (8, 16, 32)
 _WIDE = _WIDTHS[-1]
 # Below this much work, waking another thread costs more than it saves.
 _WORK_FOR_A_THREAD = 150_000
-# The measure's arrays for this many tracked documents stay in the processor's cache.
+# With this many tracked documents in one share of the topics, the measure's arrays still fit the processor's cache.
 _SLOTS_IN_A_SHARE = 4096
 
 
 @attrs.frozen(eq=False)
 class PreparedTopic:
+    """One topic laid out for a kernel, with its numbers of documents and of tracked documents, and its labels."""
+
     layout: Layout
     size: int
     tracked: int
@@ -43,30 +45,50 @@ class PreparedTopic:
 
 
 class Scorer:
-    """A measure of the weighted sum of some columns, as a function of the weights."""
+    """Computes a measure of the weighted sum of each topic's terms, for many weight vectors at once."""
 
     def __init__(self, topics: Sequence[PreparedTopic], dim: int, measure: Measure, depth: int, jobs: int) -> None:
         self.dim, self.measure = dim, measure
         reach = base.reach(measure, depth)
         work = np.array([topic.layout.work(reach) for topic in topics])
         jobs = int(np.clip(work.sum() // _WORK_FOR_A_THREAD, 1, jobs))
-        groups = list(_shared_out(topics, work, reach, jobs))
+        groups = list(_split_into_shares(topics, work, reach, jobs))
         self._shares = [_Share([topics[index] for index in group], measure, depth) for group in groups]
         self._topic_order = np.concatenate(groups).argsort()
         self._threads = ThreadPoolExecutor(jobs) if jobs > 1 else None
 
-    def __call__(self, weights: Any) -> Floats:
-        """The mean over topics for each row of `weights`; for a single vector, one number."""
+    def __call__(self, weights: ArrayLike) -> Floats:
+        """Score weight vectors, averaged over the topics.
+
+        Args:
+            weights: An (n, dim) array with one weight vector in each row, or a single vector.
+
+        Returns:
+            An array of n scores, or one number for a single vector.
+
+        Raises:
+            InputError: If the weights have the wrong shape or are not all finite.
+        """
         return base.mean(self.measure, self.per_topic(weights).T)
 
-    def per_topic(self, weights: Any) -> Floats:
-        """A row for each weight vector and a column for each topic."""
+    def per_topic(self, weights: ArrayLike) -> Floats:
+        """Score weight vectors on each topic.
+
+        Args:
+            weights: An (n, dim) array with one weight vector in each row, or a single vector.
+
+        Returns:
+            An (n, topics) array of scores, or a flat array for a single vector.
+
+        Raises:
+            InputError: If the weights have the wrong shape or are not all finite.
+        """
         given = np.asarray(weights, float)
         if given.ndim not in (1, 2) or given.shape[-1] != self.dim or not np.isfinite(given).all():
             found = f"have shape {given.shape}" if np.isfinite(given).all() else "are not all finite"
             raise InputError(f"weights: give rows of {counted(self.dim, 'number')}, one for each run; these {found}")
         rows = np.atleast_2d(given)
-        # Scaling by a power of two changes no ranking, and brings any finite weights within 32 bits' range.
+        # Scaling by a power of two changes no ranking, and brings any finite weights into the float32 range.
         rows = np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1])
         spread = self._threads.map if self._threads else map
         values = np.concatenate(list(spread(lambda share: share.values(rows), self._shares)))[self._topic_order].T
@@ -75,24 +97,25 @@ class Scorer:
 
 @functools.cache
 def load_kernel(batch: int) -> None:
+    """Compile the counting kernel for this batch size, or load it from numba's cache, by scoring a tiny topic."""
     layout = lay_out(np.ones((1, 1)), np.ones(1, bool), np.ones(1), 1)
     Scorer([PreparedTopic(layout, 1, 1, np.ones(1))], 1, AveragePrecision(), 1, 1)(np.ones((min(batch, _WIDE), 1)))
 
 
-def _shared_out(topics: Sequence[PreparedTopic], work: Ints, reach: int, jobs: int) -> Iterator[Ints]:
-    """The topics' indices in groups of one kind of layout, one precision and of about equal work."""
+def _split_into_shares(topics: Sequence[PreparedTopic], work: Ints, reach: int, jobs: int) -> Iterator[Ints]:
+    """Yield groups of topic indices with about equal work. Each group has one kind of layout and one precision."""
     slots = np.minimum([topic.tracked for topic in topics], reach)
     kinds = np.array([f"{type(topic.layout)} {topic.layout.entry_value.dtype}" for topic in topics])
     shares = jobs * (1 + slots.sum() // (jobs * _SLOTS_IN_A_SHARE))
     for each in np.unique(kinds):
-        members = np.flatnonzero(kinds == each)
-        done = bounds_of(work[members])
+        indices = np.flatnonzero(kinds == each)
+        done = bounds_of(work[indices])
         marks = np.linspace(0, done[-1], 1 + int(np.ceil(shares * done[-1] / work.sum())))
-        yield from (members[a:b] for a, b in itertools.pairwise(np.unique(np.searchsorted(done, marks))))
+        yield from (indices[a:b] for a, b in itertools.pairwise(np.unique(np.searchsorted(done, marks))))
 
 
 class _Share:
-    """Topics that one thread scores. A topic's values do not depend on the share that it is in."""
+    """The topics that a thread scores in one kernel call. A topic's scores do not depend on which share it is in."""
 
     def __init__(self, topics: Sequence[PreparedTopic], measure: Measure, depth: int) -> None:
         layouts = [topic.layout for topic in topics]
@@ -109,7 +132,7 @@ class _Share:
 
     def values(self, weights: Floats) -> Floats:
         values = np.empty((len(self._length), len(weights)))
-        # Any wider, and two vectors no longer fit the processor's registers.
+        # With wider batches, two SIMD vectors would no longer fit in the processor's registers.
         step = _WIDE if self._precision is np.float32 else _WIDE // 2
         for start in range(0, len(weights), step):
             values[:, start : start + step] = self._batch(weights[start : start + step])
@@ -118,7 +141,7 @@ class _Share:
     def _batch(self, rows: Floats) -> Floats:
         width = next(each for each in _WIDTHS if each >= len(rows))
         weights = empty_lanes(rows.shape[1], self._precision, width)
-        # Spare lanes repeat real candidates, so that they never keep a tier from being skipped.
+        # Spare lanes repeat real weight vectors, so that they never prevent a tier from being skipped.
         weights["lanes"] = rows[np.arange(width) % len(rows)].T
         rank, label = self._counted(weights, width) if self._counts else self._sorted(weights, width, len(rows))
         kept = np.s_[:-1, : len(rows)]

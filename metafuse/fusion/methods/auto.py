@@ -1,4 +1,7 @@
-"""`auto`: a blend of five models, in the shares that cross-validation inside the training topics supports."""
+"""The `auto` fusion, which blends five models in shares chosen by cross-validation within the training topics.
+
+The five models are called experts, and are listed in `EXPERTS`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
     from metafuse.fusion.kernel.scorer import PreparedTopic
     from metafuse.fusion.training_topics import Training
 
-_FEWEST_TOPICS, _EVEN_TRUST_AT = 6, 10
+_FEWEST_TOPICS, _TOPICS_FOR_HALF_TRUST = 6, 10
 _BLENDS, _RESAMPLES = 251, 400
 _SMALLEST_SHARE = 0.03
 _TOP = 200
@@ -36,7 +39,7 @@ EXPERTS = {
     "trees": "boosted trees",
 }
 _SEARCHED: dict[str, Normalizer] = {"scores": ZScore(), "ranks": Reciprocal(k=15)}
-# Four views of each run, scaled to reach about 1 at its top.
+# A view is one normalization of the runs, with a factor that scales a run's top document to about 1.
 _VIEWS: list[tuple[Normalizer, float]] = [
     (MinMax(), 1),
     (ZScore(), 1 / 5),
@@ -51,7 +54,7 @@ _TREES_START = 0.5
 
 @attrs.frozen(kw_only=True)
 class Auto(Fusion):
-    """Blend five models, in shares chosen by cross-validation. With few topics it stays near CombSUM."""
+    """Blend five models, in shares chosen by cross-validation. With few topics, the blend stays near CombSUM."""
 
     folds: int = param(2, "Folds of the cross-validation inside the training topics", ge=2, le=20)
     uses_optimizer: ClassVar[bool] = True
@@ -92,7 +95,7 @@ class Auto(Fusion):
 
     def score(self, state: State, topic: Candidates) -> Floats:
         shares = state["shares"]
-        return weighted_sum(_standardised(opinions(state["experts"], topic, list(shares))), list(shares.values()))
+        return weighted_sum(_standardised(expert_scores(state["experts"], topic, list(shares))), list(shares.values()))
 
     def _blend(self, training: "Training", rng: np.random.Generator) -> tuple[dict[str, float], State]:
         from metafuse.data.splits import group_numbers
@@ -106,7 +109,7 @@ class Auto(Fusion):
             done.append(fold)
             training.search.report(len(done) / len(streams))
             unseen = training.of_topics(splits[fold].test).topics()
-            return [search.prepare(topic, _standardised(opinions(state, topic, names))) for topic in unseen]
+            return [search.prepare(topic, _standardised(expert_scores(state, topic, names))) for topic in unseen]
 
         with ThreadPoolExecutor(search.jobs) as threads:
             final = threads.submit(fit_experts, training, streams[-1])
@@ -118,22 +121,23 @@ class Auto(Fusion):
 def _shares(
     names: list[str], topics: list["PreparedTopic"], groups: Ints, training: "Training", rng: np.random.Generator
 ) -> dict[str, float]:
-    """The experts' shares, from their opinions of topics that they did not learn from."""
+    """Choose the experts' shares, using their scores on topics that they were not trained on."""
     search = training.search
     blends = np.vstack([np.eye(len(names)), rng.dirichlet(np.full(len(names), 0.3), _BLENDS)])
     scorer = search.scorer(topics, len(names))
     values, sizes = to_additive_scale(search.measure, scorer.per_topic(blends)), np.bincount(groups)
-    # The one best blend is mostly luck. The mean of the best under many resamplings of the topics is not.
+    # Which single blend scores best is mostly luck, so average the winners over many resamplings of the topics.
     resamples = (rng.dirichlet(np.ones(len(sizes)), _RESAMPLES) / sizes)[:, groups]
     winners = (values @ resamples.T).argmax(axis=0)
-    trust = len(sizes) ** 2 / (len(sizes) ** 2 + _EVEN_TRUST_AT**2)
+    # With few topics, shrink the shares toward the first blend, which is plain CombSUM.
+    trust = len(sizes) ** 2 / (len(sizes) ** 2 + _TOPICS_FOR_HALF_TRUST**2)
     shares = trust * blends[winners].mean(axis=0) + (1 - trust) * blends[0]
     shares[shares < _SMALLEST_SHARE] = 0
     return {name: round(float(share / shares.sum()), 4) for name, share in zip(names, shares, strict=True) if share}
 
 
 def _standardised(columns: Floats) -> Floats:
-    """Each column over the deviation of its top scores, where the ranking is decided."""
+    """Divide each column by the standard deviation of its top scores, since those decide the ranking."""
     deviation = np.sort(columns, axis=0)[-_TOP:].std(axis=0)
     return np.asarray(columns / np.where(deviation > 1e-12, deviation, 1))
 
@@ -144,11 +148,12 @@ def _in_words(shares: dict[str, float], topics: int) -> str:
         return (
             f"auto chose plain CombSUM: {counted(topics, 'topic')} with a relevant document listed cannot support more."
         )
-    few = " So few topics keep it near CombSUM." if topics <= 2 * _EVEN_TRUST_AT else ""
+    few = " So few topics keep it near CombSUM." if topics <= 2 * _TOPICS_FOR_HALF_TRUST else ""
     return f"auto chose, by cross-validation on {counted(topics, 'topic')}: {', '.join(parts)}.{few}"
 
 
 def fit_experts(training: "Training", rng: np.random.Generator) -> dict[str, State]:
+    """Train every expert that learns, and return their states by name."""
     streams = dict(zip(EXPERTS, rng.spawn(len(EXPERTS)), strict=True))
     state: dict[str, State] = {name: _searched(training, each, streams[name]) for name, each in _SEARCHED.items()}
     state["logistic"] = _regressed(training)
@@ -160,8 +165,8 @@ def fit_experts(training: "Training", rng: np.random.Generator) -> dict[str, Sta
     return state
 
 
-def opinions(state: State, topic: Candidates, names: Sequence[str]) -> Floats:
-    """A column of scores for each of the named experts."""
+def expert_scores(state: State, topic: Candidates, names: Sequence[str]) -> Floats:
+    """Return a matrix with a row for each document and a column of scores for each named expert."""
     views, columns = _Views(topic), []
     for name in names:
         if name == "combsum":
@@ -177,7 +182,7 @@ def opinions(state: State, topic: Candidates, names: Sequence[str]) -> Floats:
 
 
 def reliance(state: State, name: str, runs: int) -> Floats:
-    """How an expert's weight is spread over the runs. The trees are counted as the regression that they correct."""
+    """Return each run's share of an expert's weight. The trees count as the regression that they correct."""
     if name == "combsum":
         return np.full(runs, 1 / runs)
     if name in _SEARCHED:
@@ -188,7 +193,7 @@ def reliance(state: State, name: str, runs: int) -> Floats:
 
 
 class _Views:
-    """The features of a topic: each view of each run, and what the runs say together."""
+    """A topic's features: each run under each view, each view's maximum and mean, and the share of votes."""
 
     def __init__(self, topic: Candidates) -> None:
         self.blocks = [non_negative(topic.under(normalizer)) * scale for normalizer, scale in _VIEWS]
@@ -203,13 +208,13 @@ class _Views:
         return weighted_sum(np.hstack([*self.blocks, self.together]), weights)
 
     def for_trees(self, weights: Sequence[float]) -> Floats:
-        """The last feature is the regression's score, measured from the topic's twentieth best."""
+        """Return the trees' features. The last is the regression's score, minus the topic's twentieth best."""
         logit = self.logit(weights)
         return np.hstack([*self.blocks[1:3], self.together, (logit - np.sort(logit)[-20:][0])[:, None]])
 
 
 def _searched(training: "Training", normalizer: Normalizer, rng: np.random.Generator) -> list[float]:
-    """The mean of the best weights for several subsamples of the topics, which overfits less than one search."""
+    """Average the best weights of several subsamples of the topics, which overfits less than a single search."""
     given, size = training.search, len(training.names)
     search = attrs.evolve(
         given,
@@ -226,12 +231,12 @@ def _searched(training: "Training", normalizer: Normalizer, rng: np.random.Gener
 
 
 def _regressed(training: "Training") -> list[float]:
-    """Non-negative logistic regression, with each view's weights pulled toward their own mean."""
+    """Fit a non-negative logistic regression, with each view's weights shrunk toward their own mean."""
     examples, runs = Examples.of(training, lambda topic, rows: _Views(topic).table(rows), 500), len(training.names)
     penalty = _PULL_TO_ZERO * np.eye(examples.features.shape[1])
     own = slice(len(_VIEWS) * runs)
     penalty[own, own] += _PULL_TO_EQUAL * np.kron(np.eye(len(_VIEWS)), np.eye(runs) - 1 / runs)
-    # Each topic counts alike, as it does in a mean over topics, however many relevant documents it has.
+    # Weight the topics equally, as a mean over topics does, however many relevant documents each has.
     importance = 1 / np.bincount(examples.topic, examples.relevant)[examples.topic]
     weights, _ = fit_logistic(
         examples.features, examples.relevant, penalty, groups=examples.topic, importance=importance, non_negative=True

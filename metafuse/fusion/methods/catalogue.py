@@ -1,4 +1,4 @@
-"""The names of the shipped normalizers and fusions."""
+"""Registers the built-in normalizers and fusions under their names."""
 
 from metafuse.components.plugins import hookimpl
 from metafuse.fusion.methods import auto, curves, normalizers, regression, sums, trees, voting

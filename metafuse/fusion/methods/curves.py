@@ -1,4 +1,4 @@
-"""Normalizers that learn, for each run, what its ranks are worth; and the fusions that sum them."""
+"""Normalizers that learn how likely each rank of a run is to be relevant, and the fusions that sum their values."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -22,13 +22,13 @@ _BAYES_FLOOR = 0.001
 
 @attrs.frozen(kw_only=True)
 class LogisticRank(RankNormalizer):
-    """The chance of relevance at a rank, 1 / (1 + e^(-a - b ln rank)), fitted for each run."""
+    """The probability of relevance at a rank, 1 / (1 + e^(-a - b ln rank)), fitted for each run."""
 
     def fit(self, examples: Sequence[Example]) -> State:
         hits, reached = _by_rank(examples)
         if not len(hits):
             return [0.0, 0.0]
-        # Two rows for each rank, one relevant and one not, each counted as often as it occurred.
+        # Each rank gives two rows, one relevant and one not, and each row is weighted by how often it occurred.
         falling = np.tile(-np.log(np.arange(1.0, len(hits) + 1)), 2)[:, None]
         relevant, counts = np.arange(len(falling)) < len(hits), np.concatenate([hits, reached - hits])
         [slope], [intercept] = fit_logistic(falling, relevant, 0.01, importance=counts, non_negative=True)
@@ -75,7 +75,7 @@ class _Segmented(RankNormalizer):
     """Learns the precision of each segment of a list, as a mean over the topics."""
 
     def segments(self, length: int) -> Ints:
-        """The segment of each place in a list of this length."""
+        """Return the segment number of each position in a list of this length."""
         raise NotImplementedError
 
     def fit(self, examples: Sequence[Example]) -> State:
@@ -88,6 +88,7 @@ class _Segmented(RankNormalizer):
         return (total / len(examples)).tolist()
 
     def precision(self, ranking: Ranking) -> Floats:
+        """Return the learned precision of each document's segment."""
         return _looked_up(ranking.state, self.segments(len(ranking.scores)))
 
 
@@ -128,7 +129,7 @@ class _LogOdds(_Segmented):
 
 @attrs.frozen(kw_only=True)
 class MapFuse(CombSum):
-    """The sum of each run's training MAP over the rank (Lillis et al. 2010)."""
+    """The sum of each run's training MAP divided by the rank (Lillis et al. 2010)."""
 
     def own_normalizer(self) -> Normalizer:
         return _MapOverRank()
@@ -136,7 +137,7 @@ class MapFuse(CombSum):
 
 @attrs.frozen(kw_only=True)
 class PosFuse(CombSum):
-    """The sum of each run's chance of a relevant document at that rank (Lillis et al. 2010)."""
+    """The sum of each run's probability of a relevant document at that rank (Lillis et al. 2010)."""
 
     def own_normalizer(self) -> Normalizer:
         return _Sliding(window=0)
@@ -146,7 +147,7 @@ class PosFuse(CombSum):
 class SlideFuse(CombSum):
     """PosFuse, smoothed over a window of ranks (Lillis et al. 2008)."""
 
-    window: int = param(5, "Ranks on either side", ge=0, le=10**6)
+    window: int = param(5, "Number of ranks on either side to average over", ge=0, le=10**6)
     grid: ClassVar[Grid] = {"window": [1, 2, 5, 10, 20, 50]}
 
     def own_normalizer(self) -> Normalizer:
@@ -155,9 +156,9 @@ class SlideFuse(CombSum):
 
 @attrs.frozen(kw_only=True)
 class ProbFuse(CombSum):
-    """The sum of the precision of the document's segment, over the segment's number (Lillis et al. 2006)."""
+    """The sum of the precision of the document's segment, divided by the segment's number (Lillis et al. 2006)."""
 
-    segments: int = param(25, "Segments of equal size in each list", ge=1, le=10**6)
+    segments: int = param(25, "Number of equal segments in each list", ge=1, le=10**6)
     grid: ClassVar[Grid] = {"segments": [5, 10, 25, 50, 100, 200]}
 
     def own_normalizer(self) -> Normalizer:
@@ -181,12 +182,12 @@ class BayesFuse(CombSum):
 
 
 def _by_rank(examples: Sequence[Example]) -> tuple[Floats, Floats]:
-    """For each rank, how many lists have a relevant document there, and how many reach it."""
+    """For each rank, count the lists that have a relevant document there, and the lists that are that long."""
     places = np.concatenate([np.arange(len(each.scores)) for each in examples])
     hits = np.bincount(places, np.concatenate([each.relevant for each in examples]))
     return hits.astype(float), np.bincount(places).astype(float)
 
 
 def _looked_up(table: Sequence[float], places: Ints) -> Floats:
-    """0 beyond what training reached."""
+    """Look up each position in a learned table. Positions deeper than any seen in training get 0."""
     return np.array([*table, 0], float)[np.minimum(places, len(table))]

@@ -1,4 +1,4 @@
-"""The shipped normalizers that learn nothing."""
+"""The built-in normalizers that learn nothing. Those that learn are in curves.py."""
 
 import math
 from typing import ClassVar
@@ -30,7 +30,7 @@ class ZScore(Normalizer):
         return centred / (math.sqrt(np.square(centred).sum() / len(scaled)) or 1)
 
     def absent_value(self, ranking: Ranking) -> float:
-        # A constant list is all zeros, and must still speak for its documents.
+        # A constant list normalizes to all zeros, and its documents must still rank above the absent ones.
         return 0.0 if ranking.scores[0] > ranking.scores[-1] else -1.0
 
 
@@ -65,15 +65,17 @@ class Sum(Normalizer):
 class FixedMinMax(Normalizer):
     """Min-max with bounds known beforehand, such as 0 for BM25 or -1 for a cosine. Scores beyond them are clipped."""
 
-    low: float | dict[str, float] = param(0.0, "The lowest possible score, for all runs or by name")
-    high: float | dict[str, float] | None = param(None, "The highest, likewise; if unset, each list's best")
+    low: float | dict[str, float] = param(0.0, "The lowest possible score, for all runs or by run name")
+    high: float | dict[str, float] | None = param(
+        None, "The highest possible score, for all runs or by run name; each list's best score if unset"
+    )
 
     scales_to_list: ClassVar[bool] = False
 
     def normalize(self, ranking: Ranking) -> Floats:
         low, high = (each.get(ranking.run) if isinstance(each, dict) else each for each in (self.low, self.high))
         if low is None or (high is not None and high <= low):
-            raise InputError("give it a `low`, and any `high` above that")
+            raise InputError("give a `low` for this run; if you give a `high`, it must be above `low`")
         high = max(low, float(ranking.scores[0])) if high is None else high
         return np.asarray((ranking.scores.clip(low, high) - low) / ((high - low) or 1))
 
@@ -87,7 +89,7 @@ class RankNormalizer(Normalizer):
 class Reciprocal(RankNormalizer):
     """1 / (k + rank)."""
 
-    k: float = param(60.0, "The larger, the less the top ranks stand out", ge=0)
+    k: float = param(60.0, "A larger k makes the top ranks stand out less", ge=0)
     grid: ClassVar[Grid] = {"k": [1, 3, 10, 20, 30, 60, 100, 200]}
 
     def normalize(self, ranking: Ranking) -> Floats:
@@ -106,7 +108,7 @@ class Rank(RankNormalizer):
 class LogRank(RankNormalizer):
     """1 - slope x ln(rank), but at least 0."""
 
-    slope: float = param(0.2, "How fast the value falls", gt=0)
+    slope: float = param(0.2, "How fast the value falls with the rank", gt=0)
     grid: ClassVar[Grid] = {"slope": [0.1, 0.125, 0.15, 0.2, 0.3]}
 
     def normalize(self, ranking: Ranking) -> Floats:
@@ -115,7 +117,7 @@ class LogRank(RankNormalizer):
 
 @attrs.frozen(kw_only=True)
 class BordaPoints(RankNormalizer):
-    """A point for every document of the union that is not ahead. Absent documents share what is left."""
+    """With n documents in the union, rank r gets n + 1 - r points. Absent documents share the remaining points."""
 
     def normalize(self, ranking: Ranking) -> Floats:
         return (ranking.union + 1 - ranking.ranks) / self._scale(ranking)
@@ -129,7 +131,7 @@ class BordaPoints(RankNormalizer):
 
 @attrs.frozen(kw_only=True)
 class Borda(BordaPoints):
-    """Borda points as a share of the union's size. Absent documents share what is left."""
+    """Borda points divided by the number of documents in the union. Absent documents share the remaining points."""
 
     def _scale(self, ranking: Ranking) -> int:
         return ranking.union
@@ -150,6 +152,7 @@ class Geometric(RankNormalizer):
 
 
 def unit_range(scores: Floats) -> Floats:
+    """Min-max scale scores that are sorted best first. Equal scores all become 1."""
     high, low = float(scores[0]), float(scores[-1])
     if high - low == np.inf:
         return unit_range(scores / 2)

@@ -1,4 +1,4 @@
-"""Training topics as one table of documents, for the methods that learn from rows."""
+"""Fusions that find their weights by linear or logistic regression, and the table of training examples."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -23,6 +23,8 @@ TOP = 1000
 
 @attrs.frozen(eq=False)
 class Examples:
+    """Training documents as one table, with each row's features, relevance, label and topic number."""
+
     features: Floats
     relevant: Flags
     label: Floats
@@ -30,7 +32,10 @@ class Examples:
 
     @classmethod
     def of(cls, training: "Training", features: Callable[[Candidates, Ints], Floats], top: int = TOP) -> "Examples":
-        """Each topic's `top` documents by reciprocal rank fusion. The rest decide little, and would cost the most."""
+        """Collect each topic's `top` documents, as ranked by reciprocal rank fusion.
+
+        Deeper documents have little effect on the result, but would take most of the time.
+        """
 
         def answerable() -> Iterator[Candidates]:
             return (topic for topic in training.topics() if training.relevant(topic).any())
@@ -42,10 +47,12 @@ class Examples:
         for topic, (start, end) in zip(answerable(), itertools.pairwise(bounds_of(sizes)), strict=True):
             relevant = training.relevant(topic)
             rows = np.argsort(-topic.under(Reciprocal()).sum(axis=1), kind="stable")[:top]
-            if not relevant[rows].any():  # its relevant documents all lie deeper
+            if not relevant[rows].any():  # all relevant documents are below the top, so swap one in
                 rows[-1] = relevant.argmax()
             part = features(topic, rows)
-            if not start:  # filled in place and by columns, as regression reads it: a copy takes hundreds of megabytes
+            if not start:
+                # Fill the table in place, in the column order that regression reads. A copy would take hundreds of
+                # megabytes.
                 table = np.empty((len(label), part.shape[1]), np.float32, order="F")
             table[start:end] = part
             label[start:end] = np.where(relevant[rows], np.maximum(topic.pooled.labels[rows], 1), 0)
@@ -54,7 +61,7 @@ class Examples:
 
 @attrs.frozen(kw_only=True)
 class LeastSquares(CombSum):
-    """Multiple linear regression of relevance on the values, the paper's MRFusion. Weights keep their signs."""
+    """Multiple linear regression of relevance on the values (the paper's MRFusion). Weights may be negative."""
 
     uses_optimizer: ClassVar[bool] = False
 
@@ -66,7 +73,7 @@ class LeastSquares(CombSum):
             products += table @ table.T
             sums += table.sum(axis=1)
             rows += len(topic)
-        # Centring stands in for the intercept. Near-duplicate runs make the system singular, hence lstsq.
+        # Centring replaces the intercept. lstsq is needed because near-duplicate runs make the equations singular.
         covariance = products - np.outer(sums, sums) / max(rows, 1)
         weights = np.linalg.lstsq(covariance[:-1, :-1], covariance[:-1, -1], rcond=1e-12)[0]
         return weights if weights.any() else np.ones(size - 1)
@@ -76,7 +83,7 @@ class LeastSquares(CombSum):
 class Logistic(CombSum):
     """Regularised logistic regression of relevance on the values, with an intercept for each topic."""
 
-    penalty: float = param(1.0, "Strength of the pull of the weights toward 0", ge=0)
+    penalty: float = param(1.0, "Strength of the L2 penalty, which shrinks the weights toward 0", ge=0)
     signed: bool = param(False, "Allow negative weights")
     uses_optimizer: ClassVar[bool] = False
     grid: ClassVar[Grid] = {"penalty": [0.1, 1, 10, 100, 1000]}

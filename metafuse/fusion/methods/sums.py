@@ -1,4 +1,4 @@
-"""Fusions that are a weighted sum. They share one `score` and one kernel, so any optimizer can weight them."""
+"""Fusions that are weighted sums. They share one `score` method and one kernel, so any optimizer can weight them."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
@@ -42,7 +42,7 @@ class CombMnz(CombSum):
 class ReciprocalRankFusion(CombSum):
     """The sum of 1 / (k + rank) (Cormack, Clarke and Buettcher 2009)."""
 
-    k: float = param(60.0, "The larger, the less the top ranks stand out", ge=0)
+    k: float = param(60.0, "A larger k makes the top ranks stand out less", ge=0)
     grid: ClassVar[Grid] = Reciprocal.grid
 
     def own_normalizer(self) -> Normalizer:
@@ -51,7 +51,7 @@ class ReciprocalRankFusion(CombSum):
 
 @attrs.frozen(kw_only=True)
 class CombAnz(CombSum):
-    """CombSUM over the number of runs that list the document."""
+    """CombSUM divided by the number of runs that list the document."""
 
     def terms(self, topic: Candidates) -> Floats:
         return boosted(topic, 1 / topic.votes)
@@ -78,7 +78,7 @@ class InverseSquareRank(CombMnz):
 
 @attrs.frozen(kw_only=True)
 class LogIsr(InverseSquareRank):
-    """ISR with the logarithm of that number, so a document in one run only scores 0."""
+    """ISR with the logarithm of the number of runs that list the document; one that only one run lists scores 0."""
 
     def terms(self, topic: Candidates) -> Floats:
         return boosted(topic, np.log(topic.votes))
@@ -86,9 +86,9 @@ class LogIsr(InverseSquareRank):
 
 @attrs.frozen(kw_only=True)
 class LogNIsr(InverseSquareRank):
-    """ISR with the logarithm of that number plus sigma."""
+    """ISR with log(n + sigma), where n is the number of runs that list the document."""
 
-    sigma: float = param(0.01, "What keeps a document in one run only above 0", ge=0, le=1)
+    sigma: float = param(0.01, "Keeps the score above 0 for a document that only one run lists", ge=0, le=1)
     grid: ClassVar[Grid] = {"sigma": [0.01, 0.1, 0.3, 1]}
 
     def terms(self, topic: Candidates) -> Floats:
@@ -99,7 +99,7 @@ class LogNIsr(InverseSquareRank):
 class RankBiasedCentroid(CombSum):
     """The sum of (1 - phi) phi^(rank - 1) (Bailey et al. 2017)."""
 
-    phi: float = param(0.95, "Persistence: the larger, the deeper the ranks that matter", gt=0, lt=1)
+    phi: float = param(0.95, "Persistence: a larger value makes deeper ranks matter more", gt=0, lt=1)
     grid: ClassVar[Grid] = {"phi": [0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995]}
 
     def own_normalizer(self) -> Normalizer:
@@ -116,9 +116,9 @@ class BordaFuse(CombSum):
 
 @attrs.frozen(kw_only=True)
 class PerformanceWeights(CombSum):
-    """A sum weighted by a power of each run's own training figure, such as its MAP."""
+    """A sum weighted by a power of each run's own training score, such as its MAP."""
 
-    power: float = param(2.0, "The larger, the more the best runs count", ge=0, le=100)
+    power: float = param(2.0, "A larger power gives the best runs more weight", ge=0, le=100)
     uses_optimizer: ClassVar[bool] = False
     grid: ClassVar[Grid] = {"power": [0, 1, 2, 3, 4, 6, 8]}
 
@@ -129,12 +129,15 @@ class PerformanceWeights(CombSum):
 
 
 def boosted(topic: Candidates, factor: np.ndarray) -> Floats:
-    """The values times a factor for each document. A factor meant as a reward would sink a negative value."""
+    """Multiply each document's values by its factor.
+
+    The values are first made non-negative, because a factor meant as a reward would lower a negative value.
+    """
     return np.asarray(non_negative(topic.values) * factor[:, None])
 
 
 def non_negative(values: Floats) -> Floats:
-    """Each column that has negative values, as of z-scores, raised to start at 0."""
+    """Shift each column that has negative values, such as z-scores, so that its minimum is 0."""
     return np.asarray(values - values.min(axis=0, initial=0))
 
 
@@ -145,7 +148,7 @@ GivenWeights: TypeAlias = dict[str, float] | tuple[float, ...] | None
 class WeightedSum(CombSum):
     """The sum of the normalized scores, with given weights."""
 
-    weights: GivenWeights = param(None, "By name, or a list in the order of the runs; if unset, they are learned")
+    weights: GivenWeights = param(None, "The weights, by run name or as a list in run order; learned if unset")
 
     def needs_optimizer(self) -> bool:
         return self.weights is None
@@ -169,7 +172,7 @@ class WeightedMnz(WeightedSum):
 
 @attrs.frozen(kw_only=True)
 class Mixed(WeightedSum):
-    """The weighted sum, times the root of the number of runs that list the document."""
+    """The weighted sum, times the square root of the number of runs that list the document."""
 
     def terms(self, topic: Candidates) -> Floats:
         return boosted(topic, np.sqrt(topic.votes))
@@ -179,7 +182,7 @@ class Mixed(WeightedSum):
 class WeightedRrf(WeightedSum):
     """The weighted sum of 1 / (k + rank), as LangChain's EnsembleRetriever computes it."""
 
-    k: float = param(60.0, "The larger, the less the top ranks stand out", ge=0)
+    k: float = param(60.0, "A larger k makes the top ranks stand out less", ge=0)
     grid = Reciprocal.grid
 
     def own_normalizer(self) -> Normalizer:
@@ -195,14 +198,17 @@ class WeightedBorda(WeightedSum):
 
 
 def in_order(weights: dict[str, float] | tuple[float, ...], names: Sequence[str]) -> Floats:
+    """Check the weights that the user gave, and return them in the order of `names`."""
     if isinstance(weights, dict):
         if missing := [name for name in names if name not in weights]:
-            strange = [name for name in weights if name not in names]
+            unknown_names = [name for name in weights if name not in names]
             problem = (
-                unknown("run", strange[0], names) if strange else f"there is none for {some(map(quoted, missing))}"
+                unknown("run", unknown_names[0], names)
+                if unknown_names
+                else f"no weight is given for {some(map(quoted, missing))}"
             )
             raise ParameterError("weights", problem)
         weights = tuple(weights[name] for name in names)
     if len(weights) != len(names) or not any(weights):
-        raise ParameterError("weights", f"give one for each of the {len(names)} runs, not all of them zero")
+        raise ParameterError("weights", f"give a weight for each of the {len(names)} runs, not all of them zero")
     return np.array(weights)

@@ -1,6 +1,6 @@
-"""LambdaMART. LightGBM grows the trees; they are stored as plain numbers and walked here.
+"""LambdaMART. LightGBM trains the trees, but they are stored as plain numbers and evaluated here.
 
-So a model file is never handed to a native parser, and serving needs no LightGBM.
+As a result, a model file is never handed to a native parser, and serving does not need LightGBM.
 """
 
 import functools
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 
 @attrs.frozen(kw_only=True)
 class LambdaMart(Fusion):
-    """Boosted trees on each run's value and rank. No document can lose by rising in a run."""
+    """Boosted trees on each run's value and rank. Rising in a run never lowers a document's score."""
 
     trees: int = param(200, "Number of trees", ge=1, le=100_000)
-    leaves: int = param(7, "Leaves of a tree", ge=2, le=255)
+    leaves: int = param(7, "Number of leaves in each tree", ge=2, le=255)
     learning_rate: float = param(0.05, "Share of each tree's correction that is applied", gt=0, le=1)
     top: int = param(500, "Documents of each topic to learn from; LightGBM takes 10,000 at most", ge=2, le=10_000)
 
@@ -39,11 +39,11 @@ class LambdaMart(Fusion):
 
     def score(self, state: State, topic: Candidates) -> Floats:
         features = self._features(topic)
-        # Trees are flat wherever they saw no reason to split. There, the mean reciprocal rank decides.
+        # Documents that fall into the same leaves get equal scores, so the mean reciprocal rank breaks the tie.
         return walk(state["trees"], features) + 1e-3 * features[:, -2]
 
     def grow(self, examples: Examples, rng: np.random.Generator, start: Floats | None = None) -> list[Any]:
-        """Trees that correct the scores `start`."""
+        """Train the trees and return them as plain lists. If `start` is given, they learn to correct those scores."""
         if problem := why_no_trees():
             raise MetafuseError(problem)
         import lightgbm
@@ -61,7 +61,7 @@ class LambdaMart(Fusion):
             "feature_pre_filter": False,
             "max_bin": 63,
             "seed": int(rng.integers(2**31)),
-            "num_threads": 1,  # its sums, and so its trees, change with the number of threads
+            "num_threads": 1,  # LightGBM's sums, and so its trees, change with the number of threads
             "force_col_wise": True,
             "use_missing": False,
             "verbosity": -1,
@@ -81,7 +81,7 @@ class LambdaMart(Fusion):
 
 @functools.cache
 def why_no_trees() -> str | None:
-    """Why LightGBM cannot be loaded here and how to mend that, or None if it can."""
+    """Return why LightGBM cannot be loaded and how to fix that, or None if it loads."""
     try:
         import lightgbm  # noqa: F401
     except (ImportError, OSError) as error:
@@ -93,7 +93,11 @@ def why_no_trees() -> str | None:
 
 
 def walk(trees: list[Any], features: Floats) -> Floats:
-    """The sum over the trees. A tree is a number, or `[feature, threshold, tree if at most that, tree if above]`."""
+    """Return the sum of the trees' predictions for each row of `features`.
+
+    A tree is either a number, which is a leaf, or `[feature, threshold, low, high]`. The subtree `low` applies if the
+    feature is at most the threshold, and `high` applies otherwise.
+    """
     columns, total = np.ascontiguousarray(features.T, np.float32), np.zeros(len(features))
 
     def value(tree: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Fusions that are no weighted sum: order statistics of the values, and majority votes."""
+"""Fusions that are not weighted sums: the minimum, maximum and median of the values, and majority voting."""
 
 from typing import TYPE_CHECKING, ClassVar
 
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 
 @attrs.frozen(kw_only=True)
-class _Steady(Fusion):
+class _Deterministic(Fusion):
     is_stochastic: ClassVar[bool] = False
 
 
 @attrs.frozen(kw_only=True)
-class CombMin(_Steady):
+class CombMin(_Deterministic):
     """The lowest value among the runs that list the document."""
 
     def score(self, state: State, topic: Candidates) -> Floats:
@@ -30,7 +30,7 @@ class CombMin(_Steady):
 
 
 @attrs.frozen(kw_only=True)
-class CombMax(_Steady):
+class CombMax(_Deterministic):
     """The highest value among the runs that list the document."""
 
     def score(self, state: State, topic: Candidates) -> Floats:
@@ -38,7 +38,7 @@ class CombMax(_Steady):
 
 
 @attrs.frozen(kw_only=True)
-class CombMed(_Steady):
+class CombMed(_Deterministic):
     """The median value among the runs that list the document."""
 
     def score(self, state: State, topic: Candidates) -> Floats:
@@ -49,11 +49,11 @@ class CombMed(_Steady):
 
 
 @attrs.frozen(kw_only=True)
-class Condorcet(_Steady):
-    """Each document is preferred to the next by a majority of the runs (Montague and Aslam 2002).
+class Condorcet(_Deterministic):
+    """Order the documents so that a majority of the runs prefers each to the next (Montague and Aslam 2002).
 
-    Majorities can run in circles, so many orders may qualify. This one is fixed: quicksort starts from the Borda
-    order, which also settles a tied vote. A run that lists neither document abstains.
+    Majority preferences can form cycles, so many orders may qualify. To make the result deterministic, quicksort starts
+    from the Borda order, which also breaks tied votes. A run that lists neither document abstains.
     """
 
     def own_normalizer(self) -> Normalizer:
@@ -77,7 +77,7 @@ class WeightedCondorcet(Condorcet):
     """Condorcet with weighted votes."""
 
     weights: GivenWeights = param(
-        None, "By name, or a list in the order of the runs; if unset, each run's training figure"
+        None, "The weights, by run name or as a list in run order; each run's training score if unset"
     )
 
     def fit(self, training: "Training") -> State:
@@ -86,7 +86,7 @@ class WeightedCondorcet(Condorcet):
 
 
 def _by_majority(points: Floats, weights: Floats) -> Ints:
-    """Quicksort, with all the parts of one level split at once."""
+    """Quicksort the rows by weighted majority vote, splitting all the partitions of one level at once."""
     order, starts = np.arange(len(points)), np.zeros(1, int)
     tolerance = 1e-12 * np.abs(weights).sum()
     while len(starts) < len(points):
