@@ -5,6 +5,7 @@ import metafuse as mf
 
 @mf.hookimpl
 def metafuse_default_optimizers() -> dict[str, str]:
+    """Name the optimizer that metafuse uses for each purpose when the user names none."""
     return {
         "weights": "cmaes",
         "auto": "aespso(population=32)",

@@ -2,9 +2,9 @@
 
     x <- w x + c1 r1 (mean(p) - x) + c2 r2 (g - x)
 
-The source, an abstract, gives three changes to PSO: no velocity, the mean of all personal bests in place of
-each particle's own, and acceleration coefficients that adapt during the run. It gives no schedule. Ours is a
-reconstruction from time-varying-coefficient PSO: c1 falls and c2 rises, both linearly.
+The method's abstract gives three changes to PSO: there is no velocity, the mean of all personal bests replaces each
+particle's own, and the acceleration coefficients adapt during the search. The abstract gives no schedule for them.
+Ours is a reconstruction from PSO with time-varying coefficients: c1 falls and c2 rises, both linearly.
 """
 
 import attrs
@@ -18,12 +18,12 @@ from metafuse_optimizers.population import Population, between, progress
 class AdaptiveSimplifiedSwarm:
     """A swarm without velocities, drawn first toward the mean of its personal bests and later toward the best."""
 
-    population: int = mf.param(30, "Particles in the swarm", ge=2, le=100_000)
+    population: int = mf.param(30, "Number of particles in the swarm", ge=2, le=100_000)
     inertia: float = mf.param(0.9, "Share of its position that a particle keeps, w", ge=0, le=2)
-    c1_start: float = mf.param(2.5, "Pull toward the mean personal best, at first", ge=0)
-    c1_end: float = mf.param(0.5, "The same, at the end", ge=0)
-    c2_start: float = mf.param(0.5, "Pull toward the swarm's best, at first", ge=0)
-    c2_end: float = mf.param(2.5, "The same, at the end", ge=0)
+    c1_start: float = mf.param(2.5, "Pull toward the mean personal best in the first generation", ge=0)
+    c1_end: float = mf.param(0.5, "Pull toward the mean personal best in the last generation", ge=0)
+    c2_start: float = mf.param(0.5, "Pull toward the swarm's best in the first generation", ge=0)
+    c2_end: float = mf.param(2.5, "Pull toward the swarm's best in the last generation", ge=0)
 
     def search(self, space: mf.SearchSpace, rng: np.random.Generator) -> mf.Search:
         x = space.sample(self.population, rng)

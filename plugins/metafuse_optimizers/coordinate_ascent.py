@@ -1,7 +1,8 @@
 """Coordinate ascent with restarts (Metzler and Croft 2007).
 
-The source's: one weight at a time, in shuffled order, with steps that double. Ours: a coordinate's probes are
-scored as one batch, their scale is jittered from visit to visit, and the budget decides the number of restarts.
+As in the source, the weights change one at a time, in shuffled order, by steps that double. We depart from it in three
+ways: a coordinate's probes are scored as one batch, their scale varies randomly from visit to visit, and the budget
+decides the number of restarts.
 """
 
 import attrs
@@ -12,10 +13,10 @@ import metafuse as mf
 
 @attrs.frozen(kw_only=True)
 class CoordinateAscent:
-    """Move along one coordinate at a time to the best of some probes; start afresh when none gains."""
+    """Move to the best of several probes along one coordinate at a time, and restart when no coordinate improves."""
 
-    probes: int = mf.param(8, "Probes on each side, each half as far as the last", ge=1, le=50)
-    reach: float = mf.param(0.5, "Distance of the farthest probe", gt=0)
+    probes: int = mf.param(8, "Number of probes on each side; each is half as far away as the one before", ge=1, le=50)
+    reach: float = mf.param(0.5, "Greatest distance from the current point to a probe", gt=0)
 
     def search(self, space: mf.SearchSpace, rng: np.random.Generator) -> mf.Search:
         steps = np.outer([1, -1], self.reach / 2.0 ** np.arange(self.probes)).ravel()

@@ -1,4 +1,4 @@
-"""Grid search. The points are counted in whole steps, so none is lost to a sum that rounds to just off 1."""
+"""Grid search. Coordinates are counted in whole steps, so no point is lost because its sum rounds to nearly 1."""
 
 import itertools
 import math
@@ -15,7 +15,7 @@ import metafuse as mf
 class GridSearch:
     """Try every point of an even grid, for two to four runs."""
 
-    steps: int = mf.param(0, "Steps from 0 to 1, such as 10; 0 takes the finest grid that the budget allows", ge=0)
+    steps: int = mf.param(0, "Number of steps from 0 to 1; 0 takes the finest grid that the budget allows", ge=0)
     dimensions: ClassVar[range] = range(2, 5)
 
     def search(self, space: mf.SearchSpace, rng: np.random.Generator) -> mf.Search:

@@ -2,8 +2,10 @@
 
     v = x + F (x_pbest - x) + F (x_a - x_b)
 
-The source starts with 18 members a dimension, for 10,000 evaluations a dimension. Our one change: the first
-population is at most a fortieth of the budget, since a fusion's budget is some thousands in all.
+As in Tanabe's reference code, a coordinate that crosses a bound is put halfway between that bound and its parent.
+
+The source starts with 18 points for each dimension, and has a budget of 10,000 evaluations for each dimension. A
+fusion's whole budget is a few thousand evaluations, so we limit the first population to a fortieth of the budget.
 """
 
 import attrs
@@ -20,21 +22,21 @@ _SMALLEST = 4
 class Lshade:
     """Differential evolution that adapts F and CR to what has worked, and shrinks its population as it goes."""
 
-    size_factor: int = mf.param(18, "First population, for each dimension", ge=1)
-    memory: int = mf.param(6, "Remembered pairs of F and CR, H", ge=1, le=10_000)
-    best_share: float = mf.param(0.11, "Share of the population from which x_pbest is drawn", gt=0, le=1)
+    size_factor: int = mf.param(18, "Number of points in the first population for each dimension", ge=1)
+    memory: int = mf.param(6, "Number of remembered pairs of F and CR, H", ge=1, le=10_000)
+    best_share: float = mf.param(0.11, "Top share of the population from which x_pbest is drawn", gt=0, le=1)
     archive: float = mf.param(2.6, "Size of the archive of beaten parents, as a multiple of the population", ge=0)
 
     def search(self, space: mf.SearchSpace, rng: np.random.Generator) -> mf.Search:
         first = max(_SMALLEST, min(self.size_factor * space.dim, space.budget // 40))
         x = space.sample(first, rng)
-        members, beaten, spent = Population(x, (yield x)), np.empty((0, space.dim)), first
+        population, beaten, spent = Population(x, (yield x)), np.empty((0, space.dim)), first
         f_memory, cr_memory, slot = np.full(self.memory, 0.5), np.full(self.memory, 0.5), 0
         while True:
             size = round(between(first, _SMALLEST, spent / space.budget))
-            kept = np.argsort(-members.scores)[:size]
-            x, before = members.points[kept], members.scores[kept]
-            members, beaten = Population(x, before), rng.permutation(beaten)[: round(self.archive * size)]
+            kept = np.argsort(-population.scores)[:size]
+            x, before = population.points[kept], population.scores[kept]
+            population, beaten = Population(x, before), rng.permutation(beaten)[: round(self.archive * size)]
 
             drawn = rng.integers(self.memory, size=size)
             f = _positive_cauchy(f_memory[drawn], rng)
@@ -43,9 +45,10 @@ class Lshade:
             other = rng.integers(2, size + len(beaten), size=size)
             x_b = np.vstack([x, beaten])[np.where(other < size, b, other)]
             x_pbest = x[rng.integers(max(2, round(self.best_share * size)), size=size)]
-            trials = space.repair(crossover(x, x + f[:, None] * (x_pbest - x + x[a] - x_b), cr[:, None], rng))
+            mutants = _halfway_back(x + f[:, None] * (x_pbest - x + x[a] - x_b), x, space)
+            trials = space.repair(crossover(x, mutants, cr[:, None], rng))
             scores = yield trials
-            members.select(trials, scores)
+            population.select(trials, scores)
             spent += size
 
             if (won := scores > before).any():
@@ -55,8 +58,20 @@ class Lshade:
                 slot = (slot + 1) % self.memory
 
 
+def _halfway_back(mutants: mf.Floats, parents: mf.Floats, space: mf.SearchSpace) -> mf.Floats:
+    """Put each coordinate that crosses a bound halfway between that bound and the parent's coordinate.
+
+    The simplex has only the lower bound, because `space.repair` then divides the point by its sum.
+    """
+    bounded = mutants.clip(0, None if space.is_simplex else 1)
+    return np.where(bounded == mutants, mutants, (bounded + parents) / 2)
+
+
 def _positive_cauchy(centres: mf.Floats, rng: np.random.Generator) -> mf.Floats:
-    """Scale 0.1, drawn again while not above 0, and capped at 1. By the inverse distribution, in one draw."""
+    """Draw positive values from Cauchy distributions of scale 0.1, and cap them at 1.
+
+    The source draws again until a value is positive. Inverting the distribution function does the same in one draw.
+    """
     return np.asarray(np.minimum(centres + 0.1 * np.tan(rng.uniform(np.arctan(-centres / 0.1), np.pi / 2)), 1))
 
 

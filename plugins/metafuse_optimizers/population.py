@@ -1,4 +1,4 @@
-"""What the population-based optimizers share."""
+"""The selection rules and schedules that the population-based optimizers share."""
 
 from collections.abc import Iterator
 
@@ -10,18 +10,23 @@ import metafuse as mf
 
 @attrs.define
 class Population:
+    """Points, one in each row, and their scores."""
+
     points: mf.Floats
     scores: mf.Floats
 
     def select(self, trials: mf.Floats, scores: mf.Floats) -> np.ndarray:
-        """Each trial replaces its parent unless it is worse. Accepting ties lets a point cross a plateau."""
+        """Replace each point by its trial unless the trial is worse, and return which trials were accepted.
+
+        Accepting ties lets a point cross a plateau.
+        """
         accepted: np.ndarray = scores >= self.scores
         self.points = np.where(accepted[:, None], trials, self.points)
         self.scores = np.where(accepted, scores, self.scores)
         return accepted
 
     def improve(self, trials: mf.Floats, scores: mf.Floats) -> None:
-        """As `select`, but only on a strict gain."""
+        """Replace each point by its trial only if the trial is strictly better."""
         self.select(trials, np.where(scores > self.scores, scores, np.nan))
 
     @property
@@ -30,12 +35,12 @@ class Population:
 
 
 def generations(space: mf.SearchSpace, size: int) -> int:
-    """T: how many generations of this size the budget allows after the first population."""
+    """Return T, the number of generations of this size that the budget allows after the first population."""
     return max(1, -(-space.budget // size) - 1)
 
 
 def progress(space: mf.SearchSpace, size: int) -> Iterator[float]:
-    """For each generation, how far along a schedule it lies: 0 for the first and 1 for the last."""
+    """Yield how far along a schedule each generation lies, from 0 for the first to 1 for the last."""
     total = generations(space, size)
     return (index / max(1, total - 1) for index in range(total))
 

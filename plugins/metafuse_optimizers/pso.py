@@ -2,8 +2,8 @@
 
     v <- clip(w v + c1 r1 (p - x) + c2 r2 (g - x), -vmax, vmax);   x <- x + v
 
-The source names the inertia, c1, c2, r1, r2, the speed limit, personal bests and one global best.
-Every constant, and the falling inertia, are our choice.
+The paper names the inertia, c1, c2, r1, r2, the speed limit, the personal bests and one global best, but gives no
+values. We chose every constant, and we chose to let the inertia fall.
 """
 
 import attrs
@@ -15,6 +15,8 @@ from metafuse_optimizers.population import Population, between, progress
 
 @attrs.define
 class Swarm:
+    """The positions x and the velocities v of the particles, one particle in each row."""
+
     x: mf.Floats
     v: mf.Floats
     personal: Population
@@ -29,7 +31,7 @@ class Swarm:
 class ParticleSwarm:
     """Particle swarm: each particle is drawn toward its own best point and the swarm's."""
 
-    population: int = mf.param(30, "Particles in the swarm", ge=2, le=100_000)
+    population: int = mf.param(30, "Number of particles in the swarm", ge=2, le=100_000)
     inertia_start: float = mf.param(0.9, "Inertia in the first generation", ge=0, le=2)
     inertia_end: float = mf.param(0.4, "Inertia in the last generation", ge=0, le=2)
     c1: float = mf.param(2.0, "Pull toward the particle's own best", ge=0)
@@ -43,7 +45,7 @@ class ParticleSwarm:
             yield from self.fly(swarm, along, space, rng)
 
     def fly(self, swarm: Swarm, along: float, space: mf.SearchSpace, rng: np.random.Generator) -> mf.Search:
-        """One generation."""
+        """Move every particle once, yield the new positions, and update the personal bests."""
         x, p, g = swarm.x, swarm.personal.points, swarm.personal.best
         w = between(self.inertia_start, self.inertia_end, along)
         r1, r2 = rng.random((2, *x.shape))

@@ -1,11 +1,12 @@
 """PSO and DE in alternation (Xia 2017, DOI 10.11907/rjdk.171793): the paper's PSODEFusion.
 
-The source draws one kind of step for each generation i, prints the switch probability p = 1/(1 + e^-i), and
-says that PSO should be likely early and DE late. The two disagree: as printed, p is 0.73 at once, and 60% of
-runs never take a PSO step. `literal` is the formula and `centred` is the prose.
+The paper draws one kind of step for each generation i, prints the switch probability p = 1/(1 + e^-i), and says that
+PSO should be likely early and DE late. The formula and the prose disagree: as printed, p is already 0.73 in the first
+generation, and 60% of searches never take a PSO step. The schedule `literal` follows the formula, and `centred`
+follows the prose.
 
-Our reconstruction: a draw below p means DE; the personal bests are DE's population; an accepted trial becomes
-the particle's position too; and velocities rest during a DE step.
+The rest is our reconstruction. A draw below p chooses DE. The personal bests are DE's population, and an accepted
+trial also becomes the particle's position. A DE step leaves the velocities unchanged.
 """
 
 import math
@@ -25,11 +26,12 @@ class AlternatingSwarm(DifferentialEvolution, ParticleSwarm):
     """Each generation is a PSO step or a DE step, with DE growing likelier as the search goes on."""
 
     schedule: Literal["centred", "literal", "scaled"] = mf.param(
-        "centred", "The chance of DE is the sigmoid of 10 (i/T - 1/2), of i as printed, or of i/T"
+        "centred", "The probability of DE is the sigmoid of 10 (i/T - 1/2), of i as printed, or of i/T"
     )
 
     def search(self, space: mf.SearchSpace, rng: np.random.Generator) -> mf.Search:
-        [coin] = rng.spawn(1)  # a stream of its own, so that either step draws just as it does alone
+        # The coin has its own random stream, so that PSO and DE draw the same numbers as they do on their own.
+        [coin] = rng.spawn(1)
         total = generations(space, self.population)
         x = space.sample(self.population, rng)
         swarm = Swarm.at_rest(x, (yield x))

@@ -8,9 +8,9 @@ import metafuse as mf
 
 @attrs.frozen(kw_only=True)
 class RandomSearch:
-    """Draw every candidate at random, learning nothing from the scores."""
+    """Draw every point at random, and learn nothing from the scores."""
 
-    batch: int = mf.param(32, "Candidates scored at once", ge=1, le=100_000)
+    batch: int = mf.param(32, "Number of points in a batch", ge=1, le=100_000)
 
     def search(self, space: mf.SearchSpace, rng: np.random.Generator) -> mf.Search:
         while True:

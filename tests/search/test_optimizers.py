@@ -28,12 +28,12 @@ def test_each_finds_a_known_optimum_and_spends_exactly_its_budget(name):
     assert closeness(points).max() > -1e-4
 
 
-@pytest.mark.parametrize(("chance", "parent"), [(0, "pso"), (1, "de")])
-def test_pso_de_is_its_parents_at_the_extremes(chance, parent):
+@pytest.mark.parametrize(("probability", "parent"), [(0, "pso"), (1, "de")])
+def test_pso_de_is_its_parents_at_the_extremes(probability, parent):
     @attrs.frozen(kw_only=True)
     class Fixed(AlternatingSwarm):
         def probability_of_de(self, i, total):
-            return chance
+            return probability
 
     assert np.array_equal(trace(Fixed()), trace(parent))
 
@@ -44,7 +44,7 @@ def test_the_schedules_are_as_printed_and_as_described():
     assert [centred.probability_of_de(i, 100) for i in (1, 50, 100)] == pytest.approx([0.007, 0.5, 0.993], abs=1e-3)
 
 
-def test_de_draws_every_triple_of_other_members():
+def test_de_draws_every_triple_of_other_points():
     rng = np.random.default_rng(0)
     drawn = {(i, *triple) for _ in range(400) for i, triple in enumerate(distinct_others(5, 3, rng).T.tolist())}
     assert len(drawn) == 5 * 4 * 3 * 2
