@@ -87,7 +87,7 @@ def _training(qrels: mf.Qrels, runs: list[mf.Run]) -> Iterator[list[object]]:
     table, request = np.vstack(matrices), fastrank.TrainRequest.coordinate_ascent()
     relevant = np.concatenate(labels).astype(float)
     request.measure, request.params.num_restarts, request.params.quiet, request.params.seed = "ap", 1, True, 0
-    # Its AP, like ours, then divides by all the relevant documents, listed or not.
+    # fastrank's AP, like ours, then divides by all the relevant documents, listed or not.
     judged = {str(topic): {str(each): 1.0 for each in range(total)} for topic, total in enumerate(totals)}
     request.judgments = fastrank.CQRel.from_dict(judged)
     start = time.process_time()

@@ -14,16 +14,15 @@ NAMES = ["cmaes", "lshade", "pso-de", "de", "pso", "ga", "aespso", "coordinate-a
 
 def main(data: Path) -> None:
     sets = [name for name in SETS if (data / name).is_dir()]
-    figures = np.array([_figures(data / name) for name in sets])
-    figures = np.concatenate([figures, figures.mean(axis=0, keepdims=True)])
+    scores = np.array([_scores(data / name) for name in sets])
+    scores = np.concatenate([scores, scores.mean(axis=0, keepdims=True)])
     rows = (
-        [name, *(f"{seen:.4f} / {unseen:.4f}" for seen, unseen in figures[:, index])]
-        for index, name in enumerate(NAMES)
+        [name, *(f"{seen:.4f} / {unseen:.4f}" for seen, unseen in scores[:, index])] for index, name in enumerate(NAMES)
     )
     print_table(["Optimizer", *sets, "Mean"], rows)
 
 
-def _figures(folder: Path) -> np.ndarray:
+def _scores(folder: Path) -> np.ndarray:
     qrels, runs = read_set(folder)
     found = []
     for split in k_fold(qrels.topics, 2):

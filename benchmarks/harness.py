@@ -20,9 +20,9 @@ _ENOUGH_SECONDS = 10
 
 
 def best_times(contenders: Mapping[str, Callable[[], object]], rounds: int = 5, least: float = 0.2) -> dict[str, float]:
-    """Each contender's fastest time. They take turns, so that a drift in the machine's speed hits all alike.
+    """Return each contender's fastest time. They take turns, so that a drift in the machine's speed affects all.
 
-    In a round, short work is repeated for `least` seconds, as it is in real use. Long work sits out the later rounds.
+    In a round, short work is repeated for `least` seconds, as it is in real use. Long work skips the later rounds.
     """
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
@@ -37,7 +37,7 @@ def best_times(contenders: Mapping[str, Callable[[], object]], rounds: int = 5, 
 
 
 def against(ours: Callable[[], object], theirs: Callable[[], object] | None) -> str:
-    """Our time, and how many times as long the peer takes. The first of two rounds warms both up."""
+    """Format our time and how many times as long the peer takes. The first of two rounds warms both up."""
     times = best_times({"ours": ours} | ({"theirs": theirs} if theirs else {}), rounds=2, least=0.05)
     milliseconds = f"{times['ours'] * 1e3:,.{int(times['ours'] < 0.01)}f} ms"
     return f"{milliseconds}, {times['theirs'] / times['ours']:.1f}x" if theirs else milliseconds
@@ -56,7 +56,7 @@ def read_set(folder: Path) -> tuple[mf.Qrels, list[mf.Run]]:
 
 
 def save_set(qrels: mf.Qrels, runs: Sequence[mf.Run], folder: Path = Path()) -> None:
-    """As plain text: `qrels` and `runs/`."""
+    """Save the judgments as `qrels` and the runs in `runs/`, all as plain text."""
     qrels.save(folder / "qrels")
     for run in runs:
         run.save(folder / "runs" / run.name)

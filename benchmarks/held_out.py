@@ -19,7 +19,7 @@ def main(data: Path) -> None:
 def _row(folder: Path) -> list[str]:
     qrels, runs = read_set(folder)
     qrels = qrels.only(topic for topic, span in qrels.spans.items() if qrels.values[span][0] > 0)
-    figures, seconds = [], []
+    scores, seconds = [], []
     for seed in range(3):
         values = []
         for split in k_fold(qrels.topics, 2):
@@ -28,12 +28,12 @@ def _row(folder: Path) -> list[str]:
             seconds.append(time.process_time() - start)
             fused = model.fuse([run.only(split.test) for run in runs])
             values += [each["AP"] for each in mf.evaluate_per_topic(qrels.only(split.test), fused, "AP").values()]
-        figures.append(statistics.mean(values))
-    plain, mean = mf.evaluate(qrels, mf.fuse(runs), "AP")["AP"], statistics.mean(figures)
+        scores.append(statistics.mean(values))
+    plain, mean = mf.evaluate(qrels, mf.fuse(runs), "AP")["AP"], statistics.mean(scores)
     return [
         folder.name,
         f"{plain:.4f}",
         f"{mean:.4f}",
-        f"{min(figures):.4f}, {max(figures):.4f}",
+        f"{min(scores):.4f}, {max(scores):.4f}",
         f"{statistics.median(seconds):.1f}",
     ]

@@ -44,7 +44,7 @@ def ours(name: str) -> Callable[..., None]:
 
 
 def bounds(space: mf.Box | mf.Simplex) -> tuple[np.ndarray, np.ndarray]:
-    """The peers have no simplex. They get the unit cube, which holds every direction of it."""
+    """The peers have no simplex. They search the unit cube, which holds the same ratios of weights."""
     return (np.zeros(space.dim), np.ones(space.dim)) if space.is_simplex else (space.lower, space.upper)
 
 
@@ -95,7 +95,7 @@ CONTENDERS = {
 
 
 def curve(search: Callable[..., None], function: Function, space: mf.Box | mf.Simplex, seed: int) -> np.ndarray:
-    """The best score at half of the budget, and at its end."""
+    """Return the best score after half of the budget and after all of it."""
     counted = Counted(function)
     with contextlib.suppress(Spent):
         search(counted, space, seed)

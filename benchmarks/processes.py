@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 METAFUSE = [str(Path(sys.executable).with_name("metafuse"))]
 PYTHON = [sys.executable, "-c"]
-# A child's peak memory starts from its parent's, so a small launcher stands between.
+# A child's peak memory starts from its parent's, so a small launcher process starts the command.
 _LAUNCHER = """
 import os, subprocess, sys, time
 start = time.perf_counter()
@@ -27,7 +27,7 @@ class Cost(NamedTuple):
 
 
 def cost(*command: object, rounds: int = 3, **environment: str) -> Cost:
-    """The fastest of some rounds, and its peak memory."""
+    """Run the command several times, and return the time and peak memory of the fastest round."""
     found = []
     for _ in range(rounds):
         launch = [*PYTHON, _LAUNCHER, *map(str, command)]

@@ -46,7 +46,7 @@ def opened(folder: Path, data: Path) -> Iterator[Terminal]:
 
 
 def watched(folder: Path, data: Path) -> tuple[Cost, list[int]]:
-    """The cost from the launch to the stored results, and the megabytes in use as the study went on."""
+    """Return the cost from the launch until the results are stored, and samples of the megabytes in use."""
     start, memory = time.time(), []
     with opened(folder, data) as terminal:
         process = psutil.Process(int(terminal("display", "-p", "#{pane_pid}")))

@@ -37,7 +37,7 @@ def _row(name: str, text: str, data: Path) -> list[str]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         (folder / "study.toml").write_text(text + METHODS)
-        # Headless time runs from the launch to the stored results; the reports are extra there.
+        # The headless study is timed until its results are stored, because only it goes on to write reports.
         start = time.time()
         subprocess.run([*METAFUSE, "run", "study.toml", "--data", data], cwd=folder, capture_output=True, check=True)
         headless = (folder / RESULTS).stat().st_mtime - start

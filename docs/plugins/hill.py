@@ -7,16 +7,16 @@ import metafuse as mf
 class HillClimb:
     """Move to the best of a cloud of Gaussian steps."""
 
-    size: int = mf.param(20, "Candidates a step", ge=1)
-    sigma: float = mf.param(0.05, "Step width", gt=0)
+    size: int = mf.param(20, "Number of points in a batch", ge=1)
+    sigma: float = mf.param(0.05, "Standard deviation of a step", gt=0)
 
     def search(self, space, rng):
         best, top = space.sample(1, rng)[0], float("-inf")
         while True:
-            candidates = space.repair(rng.normal(best, self.sigma, (self.size, space.dim)))
-            scores = yield candidates
+            points = space.repair(rng.normal(best, self.sigma, (self.size, space.dim)))
+            scores = yield points
             if scores.max() > top:
-                best, top = candidates[scores.argmax()], scores.max()
+                best, top = points[scores.argmax()], scores.max()
 
 
 @mf.hookimpl

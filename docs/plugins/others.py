@@ -6,7 +6,7 @@ import metafuse as mf
 
 @attrs.frozen(kw_only=True)
 class Softmax(mf.Normalizer):
-    """Scores as shares of their exponentials."""
+    """Replace each score by its exponential, scaled so that a list sums to 1."""
 
     def normalize(self, ranking):
         shares = np.exp(ranking.scores - ranking.scores[0])
@@ -15,10 +15,18 @@ class Softmax(mf.Normalizer):
 
 @attrs.frozen(kw_only=True)
 class BestTwo(mf.Fusion):
-    """The sum of a document's two highest values."""
+    """Score a document by the sum of its two highest normalized scores."""
 
     def score(self, state, topic):
         return np.sort(topic.values, axis=1)[:, -2:].sum(axis=1)
+
+
+@attrs.frozen(kw_only=True)
+class WeightedSquares(mf.LinearFusion):
+    """Score a document by a weighted sum of its squared normalized scores."""
+
+    def terms(self, topic):
+        return topic.values**2
 
 
 @attrs.frozen(kw_only=True)
@@ -31,7 +39,7 @@ class TotalReciprocalRank(mf.Measure):
 
 @attrs.frozen(kw_only=True)
 class LeastSeen(mf.Policy):
-    """Put first whatever has had the least exposure for its relevance."""
+    """Rank first the documents that have had the least exposure for their relevance."""
 
     def rankings(self, queries):
         seen = np.zeros(queries.relevance.shape)
@@ -48,7 +56,7 @@ def metafuse_normalizers():
 
 @mf.hookimpl
 def metafuse_fusions():
-    return {"best-two": BestTwo}
+    return {"best-two": BestTwo, "weighted-squares": WeightedSquares}
 
 
 @mf.hookimpl
