@@ -1,4 +1,4 @@
-"""Running a study to its end without a screen, and writing its reports."""
+"""Running a study without the terminal UI, and writing its reports."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -24,7 +24,37 @@ def run_study(
     scheduler: str | None = None,
     registry: Registry | None = None,
 ) -> Results:
-    """Run a scenario as `metafuse run` does, and write its results and reports."""
+    """Run a scenario as `metafuse run` does, and write its results and reports.
+
+    Trials that are already stored in the results folder are reused, so an interrupted study resumes. A failed trial or
+    a missed expectation raises no error; check `passed` on the results.
+
+    Args:
+        scenario: The path of a scenario file, or the name of a shipped scenario such as "demo".
+        out: The folder for the results and reports. The default is `results/NAME`, after the scenario's file name.
+        data: The folder that the scenario's data paths start from. The default is the scenario's own folder, or the
+            current folder for a shipped scenario.
+        overrides: Changes to the scenario as `KEY=VALUE` strings, such as "protocol.folds=2".
+        jobs: The number of threads. The default is one for each available core.
+        scheduler: The address of a Dask scheduler, to run the trials on a cluster.
+        registry: The components that the scenario may name. The default is those of the installed plugins.
+
+    Returns:
+        The results, with a row for each method at each point of the sweep.
+
+    Raises:
+        InputError: If the scenario or its data is invalid, the scheduler cannot be reached, or the results folder is in
+            use or holds files that the study must not replace.
+
+    Example:
+        >>> import tempfile
+        >>> import metafuse as mf
+        >>> small = ["data.simulate.topics=10", "data.simulate.depth=50", "methods={RRF.fusion='rrf'}", "expect="]
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     results = mf.run_study("demo", out=folder, overrides=small)
+        >>> [row.method for row in results.rows]
+        ['RRF', 'Best single run']
+    """
     study = Study.open(scenario, registry or registry_with(), overrides, data)
     runner = Runner(study, out, jobs=jobs, scheduler=scheduler)
     with locked(runner.out):
@@ -39,11 +69,12 @@ def run_study(
 def write_reports(results: Results, folder: Path) -> None:
     """Write every report into the folder that holds the results.
 
-    Raises `InputError` if the folder is in use, has newer results, or has a user's own file of a report's name.
+    Raises `InputError` if the folder is in use, has newer results, or has a user's own file with a report's name.
     """
     from metafuse.reports import html  # matplotlib is slow to import
 
-    check_reports(folder)  # before the lock file is made, so that a refusal leaves nothing behind
+    # Check before the lock file is created, so that a refusal leaves nothing behind.
+    check_reports(folder)
     with locked(folder):
         # The terminal UI may show results for hours, and another run may replace them in that time.
         if results_file(folder).is_file() and _identity(Results.load(folder)) != _identity(results):

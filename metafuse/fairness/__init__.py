@@ -1,1 +1,1 @@
-"""Fair exposure, as in the TREC 2020 Fair Ranking Track: measuring it, and ranking for it."""
+"""Measuring fair exposure and producing fair rankings, as in the TREC 2020 Fair Ranking Track."""

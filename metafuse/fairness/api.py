@@ -1,22 +1,27 @@
-"""Evaluating and producing fair runs, from files."""
+"""`fair_evaluate` and `fair_rank`, the public functions that evaluate and produce fair runs."""
 
-from typing import Any, Unpack
+from collections.abc import Sequence
+from typing import Unpack
 
 import attrs
 
 from metafuse.components.parameters import build
 from metafuse.components.registry import Registry, registry_with
+from metafuse.components.specs import Spec
 from metafuse.data.reading import RunSource
 from metafuse.data.tables import Run
 from metafuse.errors import warn
+from metafuse.fairness.base import Policy
 from metafuse.fairness.cascade import Cascade
 from metafuse.fairness.exposure import FairEvaluation, Task, check_task, evaluate_exposure
 from metafuse.fairness.io.groups import EACH_DOCUMENT, Unit, groups_for
 from metafuse.fairness.io.papers import read_authors
 from metafuse.fairness.io.runs import FairRun, read_fair_run, validate
 from metafuse.fairness.io.samples import read_sample, read_sequence
+from metafuse.fairness.relevance.signals import Family
 from metafuse.io.options import Reading, ReadingOptions
 from metafuse.io.sources import PathLike
+from metafuse.search.loop import Optimizer
 
 
 def fair_evaluate(
@@ -34,9 +39,43 @@ def fair_evaluate(
     binary: bool = False,
     **options: Unpack[ReadingOptions],
 ) -> FairEvaluation:
-    """The expected exposure of a run. With a `sequence`, the run must be a valid answer to it.
+    """Measure how far the exposure that a run gives to each group is from the group's target exposure.
 
-    Without `groups`, those of converted judgments are used, if any. `"none"` makes each document its own group.
+    Args:
+        run: The run to evaluate. A file may hold the track's JSON Lines, its converted form, or an ordinary run.
+        sample: The file of judged queries: the track's JSON Lines, its converted judgments, or plain qrels.
+        groups: A file of group labels for documents or authors. "none" makes each document its own group. So does the
+            default, unless `sample` holds converted judgments with group labels, which are then used.
+        group_column: The column of labels, if `groups` is a table with a header.
+        task: "rerank" if the run orders given candidates, or "retrieval" if it searches the corpus. In retrieval, only
+            relevant documents belong to groups.
+        unit: "document" counts a document's exposure once for each of its labels, as the published results do.
+            "author" counts it once for each labelled author, as the track's description does.
+        paper_authors: A table of each document's authors. It is needed if `groups` labels authors.
+        sequence: A file of impressions. If it is given, the run must answer each of them exactly once.
+        patience: The probability that a user goes on to the next document.
+        stop: The probability that a user stops at a relevant document.
+        binary: Treat every positive relevance label as 1.
+        **options: Options for reading the files, such as `on_bad_line` or `distances`.
+
+    Returns:
+        The evaluation, with the scores in `means`, `by_query` and `by_group`.
+
+    Raises:
+        InputError: If a file or an argument is invalid, or the run is not a valid answer to `sequence`.
+
+    Example:
+        Two documents are equally relevant, but the run always ranks the same one first.
+
+        >>> import pathlib, tempfile
+        >>> import metafuse as mf
+        >>> run = mf.read_run({"q1": {"a": 2.0, "b": 1.0}})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     qrels = pathlib.Path(folder, "qrels.txt")
+        ...     _ = qrels.write_text("q1 0 a 1\\nq1 0 b 1\\n")
+        ...     result = mf.fair_evaluate(run, qrels)
+        >>> result.means["difference"]
+        0.28125
     """
     check_task(task)
     cascade = Cascade(patience=patience, stop=stop)
@@ -46,7 +85,7 @@ def fair_evaluate(
     authors, notes = read_authors(paper_authors, on_bad_line) if paper_authors else (None, ())
     definition = groups_for(judged.documents, groups, group_column, unit, authors, on_bad_line)
     notes += definition.notes if definition else ()
-    # Plain qrels have 0 or Q0 where converted judgments have their labels.
+    # The second field holds group labels in converted judgments, but only 0 or Q0 in plain qrels.
     found = {label for query in judged.queries.values() for each in query.group_labels.values() for label in each}
     own_labels = groups is None and bool(found - {"0", "Q0"})
     run = read_fair_run(run, judged, reading)
@@ -75,20 +114,76 @@ def fair_rank(
     patience: float = 0.5,
     stop: float = 0.5,
     seed: int = 0,
+    policy: Spec[Policy] | None = None,
+    optimizer: Spec[Optimizer] | None = None,
+    evaluations: int = 40,
+    utility_weight: float | None = None,
+    signals: Sequence[Family] | None = None,
     registry: Registry | None = None,
-    **method: Any,
+    **options: Unpack[ReadingOptions],
 ) -> FairRun:
-    """Answer a sequence. `method` may give `policy`, `optimizer`, `evaluations`, `utility_weight` and `signals`.
+    """Produce a ranking for each impression in a sequence, so that exposure follows relevance.
 
-    It may also give the options for reading `estimates`, such as `distances`.
+    Everything is fitted on `train`. The relevance labels of `sample` are never used, and in retrieval neither are its
+    candidates.
 
-    Everything is fitted on `train`; the labels of `sample` are never used. In retrieval, nor are its candidates.
+    Args:
+        sample: The queries to answer, in the track's JSON Lines.
+        sequence: The file of impressions, with `sequence.position,qid` on each line.
+        train: The judged queries to learn from, in the track's JSON Lines.
+        papers: A table of the papers' titles and, if known, their years and citation counts.
+        paper_authors: A table of each document's authors.
+        features: A table of external scores for query-document pairs. It must cover the training queries too, and is
+            not used in retrieval.
+        estimates: A run, such as a fused one, whose scores estimate relevance.
+        groups: A file of group labels to show to the policy. By default the groups are hidden, as in the track.
+        group_column: The column of labels, if `groups` is a table with a header.
+        task: "rerank" orders each query's candidates, and "retrieval" finds 100 documents in the corpus.
+        patience: The probability that a user goes on to the next document.
+        stop: The probability that a user stops at a relevant document.
+        seed: The seed for tuning and for stochastic policies.
+        policy: The ranking policy. The default is "balance", or "group-controller" when re-ranking with `groups`.
+        optimizer: The optimizer that tunes the policy's parameters and the signal weights. Without one, a given
+            `policy` is not tuned, and the default policy is tuned by the default optimizer.
+        evaluations: The number of settings that tuning may try.
+        utility_weight: Tuning minimises the difference minus this multiple of the utility. The default is 1.4, or 1
+            when re-ranking with `groups`, or 0.25 in retrieval.
+        signals: The families of signals to estimate relevance from: "title", "metadata", "features" or "estimates".
+            The default is all that are available.
+        registry: The components that may be named. The default is those of the installed plugins.
+        **options: Options for reading the files, such as `on_bad_line`, or `distances` for `estimates`.
+
+    Returns:
+        The run. Its `save` method writes the track's JSON Lines, and `about` holds the fitted settings.
+
+    Raises:
+        InputError: If a file or an argument is invalid, or the training queries have no relevant candidate.
+        PluginError: If the policy or the optimizer fails.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> import metafuse as mf
+        >>> from metafuse.fairness.simulator import FILES, FairSimulation
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     FairSimulation(queries=10, impressions=5).write(pathlib.Path(folder))
+        ...     files = {argument: pathlib.Path(folder, name) for argument, name in FILES.items()}
+        ...     run = mf.fair_rank(**files, policy="balance")
+        >>> len(run), run.about["policy"]["name"]
+        (50, 'balance')
     """
     from metafuse.fairness.ranker import Ranker
     from metafuse.fairness.track import Track
     from metafuse.fairness.tuning import FairMethod
 
     check_task(task)
+    method: dict[str, object] = {
+        "policy": policy,
+        "optimizer": optimizer,
+        "evaluations": evaluations,
+        "signals": signals,
+    }
+    # Unknown keywords are checked with the method's settings, so that a misspelt setting gets a suggestion.
+    method |= {"utility_weight": utility_weight, **options}
     reading = Reading.of({key: method.pop(key) for key in ReadingOptions.__optional_keys__ & method.keys()})
     registry = registry or registry_with()
     cascade = Cascade(patience=patience, stop=stop)

@@ -1,4 +1,4 @@
-"""What a policy works on: many queries side by side, as the rows of padded matrices."""
+"""The `Policy` base class, and the `Queries` that a policy ranks, which are held as the rows of padded matrices."""
 
 import functools
 import itertools
@@ -14,37 +14,62 @@ from metafuse.fairness.cascade import Cascade
 
 UnitKind: TypeAlias = Literal["known", "document", "author", "community", "group"]
 Membership: TypeAlias = Callable[[UnitKind, str], Mapping[str, float]]
-"""The units of a kind that a document belongs to, each with its share."""
+"""Given a kind of unit and a document, returns the units that the document belongs to and its share in each."""
 
 
 @attrs.frozen(eq=False)
 class Units:
-    """Sets of documents whose exposure is added up. No unit spans two rows, so no state can cross between them."""
+    """Sets of documents whose exposure is added up, such as groups or an author's papers.
+
+    Each unit belongs to one row of `Queries`, so no state can pass from one row to another.
+    """
 
     shape: tuple[int, ...]
     cell: Ints
     unit: Ints
     share: Floats
     row: Ints
-    """For each unit, its row."""
+    """The row of `Queries` that each unit belongs to."""
 
     def total(self, values: Floats) -> Floats:
-        """For each unit, the sum over its documents."""
+        """Given a value for each document, return each unit's sum over its documents, weighted by their shares."""
         return np.asarray(np.bincount(self.unit, values.ravel()[self.cell] * self.share, len(self.row)), float)
 
     def spread(self, values: Floats) -> Floats:
-        """For each document, the sum over its units."""
+        """Given a value for each unit, return each document's sum over its units, weighted by its shares."""
         sums = np.bincount(self.cell, values[self.unit] * self.share, self.shape[0] * self.shape[1])
         return np.asarray(sums, float).reshape(self.shape)
 
 
 @attrs.frozen(eq=False, slots=False)
 class Queries:
-    """A row is one query in one sequence; a column is one of its candidates."""
+    """A batch of queries for a policy to rank, held as matrices.
+
+    A row is one query in one sequence, and a column is one of its candidates. Shorter rows are padded at the end.
+    metafuse builds this object and passes it to `Policy.rankings`.
+
+    Attributes:
+        documents: The ids of each row's candidates.
+        relevance: The estimated probability that each candidate is relevant.
+        cascade: The user model, with its `patience` and `stop` probabilities.
+        retrieval: True in the retrieval task, and False in re-ranking.
+        knows_groups: True if the policy may see the groups.
+
+    Example:
+        >>> import numpy as np
+        >>> import metafuse as mf
+        >>> from metafuse.fairness.cascade import Cascade
+        >>> queries = mf.Queries(
+        ...     [["a", "b"]], np.array([[0.0, 1.0]]), Cascade(), retrieval=False, knows_groups=False,
+        ...     membership=lambda kind, document: {document: 1.0}, seeds=[[0]],
+        ... )
+        >>> order = queries.ranked_by(queries.relevance)
+        >>> order.tolist(), queries.exposure(order).tolist()
+        ([[1, 0]], [[0.25, 1.0]])
+    """
 
     documents: Sequence[Sequence[str]]
     relevance: Floats
-    """The probability that each document is relevant."""
     cascade: Cascade
     retrieval: bool
     knows_groups: bool
@@ -54,12 +79,12 @@ class Queries:
 
     @functools.cached_property
     def present(self) -> Flags:
-        """False in the padding at the end of a row."""
+        """True for each real candidate, and False in the padding at the end of a row."""
         return np.arange(self.relevance.shape[1]) < np.array([[len(each)] for each in self.documents])
 
     @functools.cached_property
     def counted(self) -> Floats:
-        """The chance that a document's exposure counts. In retrieval, only that of relevant documents does."""
+        """The probability that each document's exposure counts. In retrieval, only relevant documents count."""
         return self.relevance if self.retrieval else self.present.astype(float)
 
     @functools.cached_property
@@ -72,15 +97,33 @@ class Queries:
 
     @functools.cached_property
     def absorption(self) -> Floats:
-        """1 - q. Sorting by value / absorption maximises the sum of value times exposure."""
+        """The probability that a user who reaches each document goes no further.
+
+        Sorting by value / absorption maximises the sum of value times exposure.
+        """
         return np.maximum(1 - self.cascade.passing(self.relevance), 1e-9)
 
     def ranked_by(self, keys: Floats) -> Ints:
-        """Each row's columns by falling key, with ties in candidate order and the padding last."""
+        """Rank each row's candidates by descending key.
+
+        Args:
+            keys: A value for each candidate, in a matrix shaped like `relevance`.
+
+        Returns:
+            Each row's column numbers in rank order. Ties keep the candidates' order, and the padding comes last.
+        """
         return np.argsort(np.where(self.present, -keys, np.inf), axis=1, kind="stable")
 
     def exposure(self, order: Ints, relevance: Floats | None = None) -> Floats:
-        """The exposure that each document is expected to get from these rankings."""
+        """Compute the exposure that each document is expected to get from one ranking of each row.
+
+        Args:
+            order: The rankings, as `ranked_by` returns them.
+            relevance: Probabilities of relevance to use in place of the estimated ones.
+
+        Returns:
+            The probability that a user reaches each document, in a matrix shaped like `relevance`.
+        """
         cells = order + np.arange(0, order.size, order.shape[1])[:, None]
         exposure = np.empty(order.shape)
         exposure.ravel()[cells] = self.cascade.along(
@@ -89,7 +132,10 @@ class Queries:
         return exposure * self.present
 
     def uniform(self) -> Iterator[Floats]:
-        """Random numbers between 0 and 1, a matrix for each impression. Each row has a stream of its own."""
+        """Yield a matrix of uniform random numbers in [0, 1) for each impression.
+
+        Each row has its own seeded stream.
+        """
         streams = [np.random.default_rng(seed) for seed in self._seeds]
         while True:
             block = np.full((32, *self.relevance.shape), 0.5)
@@ -98,7 +144,18 @@ class Queries:
             yield from block
 
     def units(self, kind: UnitKind) -> Units:
-        """`known` means the groups if they were given, and otherwise the documents."""
+        """Collect the candidates into units whose exposure is added up.
+
+        Args:
+            kind: "document", "author", "community", "group" or "known". "known" means the groups if they were given,
+                and otherwise the documents.
+
+        Returns:
+            The units. Their `total` method sums from documents to units, and `spread` from units to documents.
+
+        Raises:
+            InputError: If `kind` is "group" but no groups were given.
+        """
         kind = kind if kind != "known" else "group" if self.knows_groups else "document"
         if kind not in self._units:
             numbers: dict[tuple[int, str], int] = {}
@@ -115,7 +172,7 @@ class Queries:
 
 
 def by_size(sizes: Sequence[int]) -> list[list[int]]:
-    """Indices in batches whose sizes are within a factor of two, so that little is padding."""
+    """Group indices into batches whose sizes are within a factor of two, so that little padding is needed."""
     batches: dict[int, list[int]] = {}
     for index, size in enumerate(sizes):
         batches.setdefault((size - 1).bit_length(), []).append(index)
@@ -123,7 +180,7 @@ def by_size(sizes: Sequence[int]) -> list[list[int]]:
 
 
 def padded(rows: Sequence[Floats]) -> Floats:
-    """Rows of one or more dimensions, with zeros after their ends."""
+    """Stack arrays of different lengths, padding the shorter ones with zeros at the end."""
     matrix = np.zeros((len(rows), max(1, *map(len, rows)), *rows[0].shape[1:]))
     for place, row in zip(matrix, rows, strict=True):
         place[: len(row)] = row
@@ -132,20 +189,49 @@ def padded(rows: Sequence[Floats]) -> Floats:
 
 @attrs.frozen(kw_only=True)
 class Policy:
-    """Answers a query that is asked again and again. A subclass defines `rankings`."""
+    """The base class of fair-ranking policies, which rank a query anew each time that it is asked.
+
+    A subclass is a frozen attrs class that declares its parameters with `param` and defines `rankings`.
+
+    Example:
+        This policy adds noise to the estimated relevance, so that similar documents take turns at the top.
+
+        >>> import attrs
+        >>> import metafuse as mf
+        >>> @attrs.frozen(kw_only=True)
+        ... class Noisy(mf.Policy):
+        ...     noise: float = mf.param(0.1, "The size of the noise", ge=0)
+        ...     tunable = {"noise": (0.01, 1.0)}
+        ...
+        ...     def rankings(self, queries):
+        ...         for uniform in queries.uniform():
+        ...             yield queries.ranked_by(queries.relevance + self.noise * uniform)
+        >>> Noisy(noise=0.2)
+        Noisy(noise=0.2)
+    """
 
     tunable: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """The parameters that an optimizer may search, each between two positive bounds."""
     horizon_free: ClassVar[bool] = False
-    """Whether its best parameters are the same for any number of impressions, so that a few suffice to tune it."""
+    """True if the best parameters do not depend on the number of impressions, so that tuning can simulate fewer."""
 
     def rankings(self, queries: Queries) -> Iterator[Ints]:
-        """For one impression after another, without end, every row's order, as `queries.ranked_by` gives it."""
+        """Yield the rankings for one impression after another, without end.
+
+        Args:
+            queries: The batch of queries to rank.
+
+        Yields:
+            For each impression, the order of every row's candidates, as `queries.ranked_by` returns it.
+        """
         raise NotImplementedError
 
 
 def play(policy: Policy, queries: Queries, impressions: int, *, check: bool = True) -> Iterator[Ints]:
-    """The policy's first rankings, with anything that goes wrong put down to it by name."""
+    """Yield the policy's rankings for this many impressions.
+
+    A failure becomes a `PluginError` that names the policy.
+    """
     played = 0
     try:
         for order in itertools.islice(policy.rankings(queries), impressions):

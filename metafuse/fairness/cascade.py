@@ -1,4 +1,4 @@
-"""The cascade model of a user, and the exposure that it gives and owes to documents."""
+"""The cascade user model, which determines the exposure that documents get and their target exposure."""
 
 import functools
 
@@ -11,23 +11,23 @@ from metafuse.components.parameters import param
 
 @attrs.frozen(kw_only=True)
 class Cascade:
-    """A user goes on to the next document with chance `patience`, unless a relevant one stops them."""
+    """A user goes on to the next document with probability `patience`, unless a relevant document stops them."""
 
-    patience: float = param(0.5, "Chance of going on to the next document", ge=0, le=1)
-    stop: float = param(0.5, "Chance of stopping at a relevant document", ge=0, le=1)
+    patience: float = param(0.5, "The probability that a user goes on to the next document", ge=0, le=1)
+    stop: float = param(0.5, "The probability that a user stops at a relevant document", ge=0, le=1)
 
     def passing(self, relevance: Floats) -> Floats:
-        """The chance of getting past a document that is relevant with this probability."""
+        """The probability that a user continues past a document, given the probability that it is relevant."""
         return self.patience * (1 - self.stop * relevance)
 
     def along(self, relevance: Floats) -> Floats:
-        """The exposure of each place of some rankings, given the relevance at each place."""
+        """The exposure at each rank of some rankings, given the relevance at each rank."""
         exposure = np.ones(relevance.shape)
         np.cumprod(self.passing(relevance[..., :-1]), axis=-1, out=exposure[..., 1:])
         return exposure
 
     def target(self, labels: Ints) -> Floats:
-        """The mean exposure when documents are sorted by grade and each tie is shuffled."""
+        """Each document's target: its mean exposure when documents are sorted by label and ties are shuffled."""
         labels = np.maximum(labels, 0)
         ideal = np.sort(labels)[::-1]
         tiers, tier = np.unique(ideal, return_inverse=True)
@@ -38,8 +38,8 @@ class Cascade:
         """Each document's expected target if it is relevant, and if it is not. A row is a query.
 
         With s relevant documents among the others, the first is the mean of x^s for x from c to 1, where c is the
-        chance of passing a relevant document. So its expectation is the mean of the generating function of s,
-        and the second is of the same form. Quadrature gives both in linear time.
+        probability of passing a relevant document. Its expectation is therefore the mean of the probability generating
+        function of s over that range. The second has the same form, and quadrature gives both in linear time.
         """
         nodes, weights = _quadrature()
         probability, c = relevance[..., None], self.patience * (1 - self.stop)

@@ -1,4 +1,4 @@
-"""Expected exposure: how far the exposure that a run gives lies from the exposure that is owed."""
+"""The expected-exposure measures, which compare the exposure that a run gives with the target exposure."""
 
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
@@ -29,20 +29,53 @@ class QueryExposure:
 
 @attrs.frozen
 class FairEvaluation:
+    """The expected exposure of a run, as `fair_evaluate` returns it.
+
+    With E a group's exposure and T its target, each query has five measures. "difference" is the sum of (E - T)^2 over
+    the groups, and lower is fairer. "delta" is its square root. "disparity" is the sum of E^2, and "relevance" is the
+    sum of E T. "utility" is the probability that the user stops at a relevant document.
+
+    Attributes:
+        queries: For each query, its `scores` and each group's `exposure` and `target`.
+        grouped: False if each document was its own group.
+        notes: Warnings about the run and the judgments.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> import metafuse as mf
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     qrels = pathlib.Path(folder, "qrels.txt")
+        ...     _ = qrels.write_text("q1 0 a 1\\nq1 0 b 1\\n")
+        ...     result = mf.fair_evaluate(mf.read_run({"q1": {"a": 2.0, "b": 1.0}}), qrels)
+        >>> result.by_group["a"]
+        {'exposure': 1.0, 'target': 0.625, 'difference': 0.140625}
+        >>> result.values("utility")
+        [0.625]
+    """
+
     queries: dict[str, QueryExposure]
     grouped: bool
-    """False if each document was its own group."""
     notes: tuple[str, ...] = ()
 
     @property
     def means(self) -> dict[str, float]:
+        """Each measure's mean over the queries."""
         return {name: float(np.mean(self.values(name))) for name in MEASURES}
 
     def values(self, name: str) -> list[float]:
+        """Return one measure's score for each query, in the order of `queries`.
+
+        Args:
+            name: The measure, such as "difference".
+
+        Raises:
+            KeyError: If there is no such measure.
+        """
         return [each.scores[name] for each in self.queries.values()]
 
     @property
     def by_query(self) -> dict[str, dict[str, float]]:
+        """The scores of each query, as `{query: {measure: score}}`."""
         return {query: each.scores for query, each in self.queries.items()}
 
     @property
@@ -74,7 +107,7 @@ def evaluate_exposure(
     binary: bool = False,
     own_labels: bool = False,
 ) -> FairEvaluation:
-    """Without groups, each document is its own. A query that the run leaves out gets no exposure at all."""
+    """Evaluate a run. Without groups, each document is its own group. An unanswered query gets no exposure."""
     queries, unjudged = {}, 0
     for name in sorted(sample.queries):
         listed = sample.queries[name].labels
@@ -110,7 +143,7 @@ def _query_exposure(
     given = _document_exposure(rankings, labels, cascade) if rankings else {}
     owed = dict(zip(labels, cascade.target(np.array(list(labels.values()))).tolist(), strict=True))
     exposure, target = dict[str, float](), dict[str, float]()
-    # A document outside the judged set uses up a rank but belongs to no group, not even the unlabelled one.
+    # An unjudged document takes up a rank but belongs to no group, not even the group of unlabelled documents.
     for document in owed if groups else owed | given:
         for group, share in (groups.of(document) if groups else {document: 1.0}).items():
             exposure[group] = exposure.get(group, 0) + share * given.get(document, 0)

@@ -1,4 +1,7 @@
-"""The shipped policies. A surplus is exposure given less exposure owed, summed over the impressions so far."""
+"""The built-in fair-ranking policies.
+
+A surplus is the exposure received minus the target exposure, summed over the impressions so far.
+"""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -14,12 +17,12 @@ from metafuse.fairness.base import Policy, Queries, UnitKind
 
 Bounds = Mapping[str, tuple[float, float]]
 
-_UNIT_HELP = "Whose exposure is balanced; `known` is the groups if they are given, and else the documents"
+_UNIT_HELP = "The units whose exposure is balanced; `known` means the groups if given, and otherwise the documents"
 
 
 @attrs.frozen(kw_only=True)
 class Static(Policy):
-    """Always the same ranking, by estimated relevance."""
+    """Rank by estimated relevance, in the same order every time."""
 
     horizon_free: ClassVar[bool] = True
 
@@ -29,7 +32,7 @@ class Static(Policy):
 
 @attrs.frozen(kw_only=True)
 class Shuffle(Policy):
-    """A uniformly random order each time."""
+    """Rank in a new, uniformly random order every time."""
 
     def rankings(self, queries: Queries) -> Iterator[Ints]:
         return map(queries.ranked_by, queries.uniform())
@@ -39,7 +42,7 @@ class Shuffle(Policy):
 class PlackettLuce(Policy):
     """Draw documents without replacement, in proportion to a power of their relevance."""
 
-    power: float = param(1.0, "The larger, the closer to a static ranking", ge=0)
+    power: float = param(1.0, "The exponent of relevance; a larger one gives rankings closer to the static one", ge=0)
     tunable: ClassVar[Bounds] = {"power": (0.2, 8)}
 
     def rankings(self, queries: Queries) -> Iterator[Ints]:
@@ -49,12 +52,13 @@ class PlackettLuce(Policy):
 
 @attrs.frozen(kw_only=True)
 class AuthorController(Policy):
-    """Hold back documents whose authors have a surplus: Naver Labs Europe's winning run, as others have rebuilt it.
+    """Demote documents whose authors have a surplus of exposure.
 
-    Our one change: a document without authors is its own author. In the original nothing holds it back.
+    This is Naver Labs Europe's winning run, as others have reconstructed it, with one change: a document without
+    authors counts as its own author. In the original, such a document is never demoted.
     """
 
-    theta: float = param(0.9, "Weight of relevance against the authors' advantage", ge=0, le=1)
+    theta: float = param(0.9, "The weight of relevance against the authors' surplus exposure", ge=0, le=1)
     stop: float = param(0.7, "The stop probability that the controller assumes", ge=0, le=1)
     tunable: ClassVar[Bounds] = {"theta": (0.5, 0.9999)}
 
@@ -70,9 +74,12 @@ class AuthorController(Policy):
 
 @attrs.frozen(kw_only=True)
 class FairCo(Policy):
-    """Boost groups that lag in exposure for their merit (Morik et al. 2020). It does not aim at the track's target."""
+    """Boost groups whose exposure is low for their merit (Morik et al. 2020).
 
-    gain: float = param(0.01, "Strength of the boost, lambda", ge=0)
+    This policy does not aim at the track's target exposure.
+    """
+
+    gain: float = param(0.01, "The strength of the boost (lambda in the paper)", ge=0)
     unit: UnitKind = param("known", _UNIT_HELP)
     tunable: ClassVar[Bounds] = {"gain": (0.001, 1)}
 
@@ -81,7 +88,8 @@ class FairCo(Policy):
         merit, exposure = np.maximum(groups.total(queries.relevance), 1e-9), np.zeros(len(groups.row))
         count = np.maximum(groups.spread(np.ones(len(merit))), 1)
         while True:
-            # The lag is the best group's ratio less one's own; the first term is the same for a whole row.
+            # A group's lag is the highest exposure-to-merit ratio minus its own. The highest ratio is the same for a
+            # whole row, so it cannot change the order and is left out.
             yield (order := queries.ranked_by(queries.relevance - self.gain * groups.spread(exposure / merit) / count))
             exposure += groups.total(queries.exposure(order))
 
@@ -101,9 +109,9 @@ class Tracker(Policy):
 
 @attrs.frozen(kw_only=True)
 class GroupController(Policy):
-    """Rank by relevance, less a multiple of the surplus of the document's groups."""
+    """Rank by relevance minus a multiple of the surplus exposure of the document's groups."""
 
-    gain: float = param(0.01, "Weight of the surplus, lambda", ge=0)
+    gain: float = param(0.01, "The weight of the surplus exposure (lambda)", ge=0)
     unit: UnitKind = param("known", _UNIT_HELP)
     tunable: ClassVar[Bounds] = {"gain": (0.001, 1)}
 
@@ -118,20 +126,20 @@ class GroupController(Policy):
 
 @attrs.frozen(kw_only=True)
 class Balance(Policy):
-    """Each ranking is the one that most improves expected utility less expected difference (Frank-Wolfe).
+    """Choose each ranking to most improve expected utility minus expected difference (Frank-Wolfe).
 
-    It is the group controller with a mean surplus in place of the sum, so one setting suits any number of
-    impressions; and in retrieval it allows for not knowing which documents will count.
+    This is the group controller with the mean surplus in place of the sum, so one setting suits any number of
+    impressions. In retrieval it also allows for the uncertainty about which documents will count.
     """
 
-    fairness: float = param(1.5, "Weight of the difference against utility", ge=0)
+    fairness: float = param(1.5, "The weight of the exposure difference against utility", ge=0)
     unit: UnitKind = param("known", _UNIT_HELP)
     tunable: ClassVar[Bounds] = {"fairness": (0.3, 30)}
     horizon_free: ClassVar[bool] = True
 
     def rankings(self, queries: Queries) -> Iterator[Ints]:
         groups, counted = queries.units(self.unit), queries.counted
-        # Where it is uncertain that a document counts, its own variance adds to its groups' squared error.
+        # If it is uncertain whether a document counts, its variance adds to the squared error of its groups.
         own = (1 - counted) * groups.spread(np.ones(len(groups.row)))
         surplus = np.zeros(counted.shape)
         for impression in itertools.count(1):

@@ -33,7 +33,7 @@ class Fitted:
     model: RelevanceModel
     setting: Setting
     training: dict[str, float]
-    """The difference and utility on the training queries. With groups hidden, the difference is a stand-in."""
+    """The difference and utility on the training queries. If the groups are hidden, the difference is an estimate."""
     search: SearchResult | None
 
 
@@ -41,17 +41,20 @@ class Fitted:
 class Ranker:
     track: Track
     method: FairMethod
-    """Resolved."""
+    """The settings, with names replaced by component instances."""
     groups: Groups | None
-    """None if they are hidden."""
+    """The groups, or None if they are hidden from the policy."""
     seed: int
 
     def fit(self, registry: Registry, progress: Callable[[int, float], None] | None = None) -> Fitted:
-        """Of the sequence it uses only how often a query is typically asked."""
+        """Fit the relevance model and tune the policy.
+
+        The sequence supplies only the median number of impressions.
+        """
         known = self.track.training_data.training
         judged = [query for query in known.queries.values() if any(each is not None for each in query.labels.values())]
         evidence = self._evidence(
-            [attrs.evolve(q, labels={d: g for d, g in q.labels.items() if g is not None}) for q in judged]
+            [attrs.evolve(q, labels={d: label for d, label in q.labels.items() if label is not None}) for q in judged]
         )
         if not evidence.relevant.any():
             raise InputError(
@@ -72,7 +75,7 @@ class Ranker:
         typical = statistics.median_high(len(row.lines) for row in _by_row(self.track.sequence))
         impressions = min(typical, _IMPRESSIONS_IF_HORIZON_FREE if policy.horizon_free else _MOST_IMPRESSIONS)
         setting, search = Setting(policy, dict.fromkeys(self._families, 1.0)), None
-        # Groups that label no training document leave nothing to tune on.
+        # Skip tuning if the groups label no training document, because there is then nothing to tune on.
         if self.method.optimizer and (not self.groups or self.groups.covers(itertools.chain(*evidence.documents))):
             setting, search = tune(setting, batches, impressions, self.method, self.seed, registry, progress)
         return Fitted(
@@ -83,7 +86,7 @@ class Ranker:
         )
 
     def answer(self, fitted: Fitted) -> FairRun:
-        """Every query of every sequence is a row of its own, so no state crosses from one to another."""
+        """Rank every impression. Each query of each sequence has its own row, so no state passes between them."""
         sample, sequence = self.track.sample, self.track.sequence
         asked = [sample.queries[name] for name in dict.fromkeys(each.query for each in sequence)]
         if empty := [query.id for query in asked if not query.labels and not self.track.retrieval]:
@@ -93,16 +96,16 @@ class Ranker:
         rows = _by_row(sequence)
         played: dict[str, list[tuple[list[int], Any]]] = {query.id: [] for query in asked}
         for batch in by_size([len(relevance[place[row.query]]) for row in rows]):
-            members = [rows[index] for index in batch]
+            batch_rows = [rows[index] for index in batch]
             queries = self._queries(
-                [evidence.documents[place[row.query]] for row in members],
-                [relevance[place[row.query]] for row in members],
-                [repr((row.sequence, row.query)) for row in members],
+                [evidence.documents[place[row.query]] for row in batch_rows],
+                [relevance[place[row.query]] for row in batch_rows],
+                [repr((row.sequence, row.query)) for row in batch_rows],
             )
             orders = np.stack(
-                list(play(fitted.setting.policy, queries, max(len(row.lines) for row in members))), axis=1
+                list(play(fitted.setting.policy, queries, max(len(row.lines) for row in batch_rows))), axis=1
             )
-            for row, order in zip(members, orders, strict=True):
+            for row, order in zip(batch_rows, orders, strict=True):
                 played[row.query].append((row.lines, order[: len(row.lines), : len(relevance[place[row.query]])]))
         answers = {}
         for query, documents in zip(asked, evidence.documents, strict=True):
@@ -119,13 +122,16 @@ class Ranker:
 
     @functools.cached_property
     def _families(self) -> list[Family]:
-        """The signals that the model is fitted on. Estimates that are not among them replace its probabilities."""
+        """The signal families that the model is fitted on.
+
+        If estimates are given but are not among these families, they replace the model's probabilities.
+        """
         known, run = self.track.training_data, self._estimates
         offered: list[Family] = ["title", "metadata"]
         # A table of features lists the candidates, so retrieval must not read it.
         if known.features is not None and not self.track.retrieval:
             if not known.covers_training(known.features):
-                raise InputError("the features must cover the training queries too, or nothing can be learned of them")
+                raise InputError("the features must cover the training queries too, or their weights cannot be learned")
             offered.append("features")
         if run and known.covers_training(run.to_polars()) and not estimates.are_labels(run, known.training):
             offered.append("estimates")
@@ -142,7 +148,7 @@ class Ranker:
         weights = np.array(list(fitted.setting.signal_weights.values()))
         relevance = np.split(probabilities(fitted.model.terms(evidence), weights), evidence.bounds[1:-1])
         notes = [
-            f"{family}: there is nothing for {share:.0%} of {counted(len(signals), 'candidate')}; check the ids"
+            f"{family}: there are no values for {share:.0%} of {counted(len(signals), 'candidate')}; check the ids"
             for family, signals in evidence.signals.items()
             if (share := np.isnan(signals).all(axis=1).mean()) > 0.5
             and (family in self._families or family == "estimates")
@@ -169,7 +175,7 @@ class Ranker:
 
 
 class _Row(NamedTuple):
-    """One query in one sequence, and the places of its impressions."""
+    """One query in one sequence, with the indices of its impressions in the sequence file."""
 
     sequence: str
     query: str

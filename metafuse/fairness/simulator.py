@@ -23,11 +23,11 @@ ANNOTATIONS, GROUP_COLUMNS = "doc-annotations.csv", ("DocLevel", "DocHLevel")
 
 @attrs.frozen(kw_only=True)
 class FairSimulation:
-    """Papers whose titles, citations and an outside score each hint weakly at relevance."""
+    """Simulates papers whose titles, citations and external score are each weakly related to relevance."""
 
-    queries: int = param(60, "Queries in each of the training and the evaluation sample", ge=2, le=10_000)
+    queries: int = param(60, "The number of queries in each sample (training and evaluation)", ge=2, le=10_000)
     impressions: int = param(50, "How often each query is asked", ge=1, le=10_000)
-    seed: int = param(0, "Seed", ge=0)
+    seed: int = param(0, "The seed of the simulation", ge=0)
 
     def write(self, folder: Path) -> None:
         rng, samples = np.random.default_rng(self.seed), []

@@ -1,4 +1,4 @@
-"""Everything that ranking for fair exposure reads. `fair rank` and studies both start from this."""
+"""The inputs of fair ranking. `fair rank` and fairness studies both read their files through `Track`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ class Track:
     sample: Sample
     sequence: Sequence[Impression]
     training_data: TrainingData
-    """It holds no query of the sample."""
+    """The data to learn from. Queries that are also in the sample have been removed."""
     task: Task
     cascade: Cascade
     reading: Reading
@@ -29,7 +29,10 @@ class Track:
 
     @classmethod
     def read(cls, files: Mapping[str, Any], task: Task, cascade: Cascade, reading: Reading, *, judged: bool) -> "Track":
-        """The keys of `files` are those of `fair_rank`. A `judged` sample keeps its labels, to be scored against."""
+        """Read the files, which are keyed by the argument names of `fair_rank`.
+
+        If `judged` is true, the sample must have relevance labels, so that runs can be scored against it.
+        """
         retrieval, features = task == "retrieval", files.get("features")
         sample = read_sample(files["sample"], reading.on_bad_line, judged=judged, candidates=judged or not retrieval)
         sequence, notes = read_sequence(files["sequence"], sample, reading.on_bad_line)

@@ -1,4 +1,4 @@
-"""A fair-ranking method: a policy, the signals that it goes by, and how both are tuned."""
+"""The settings of a fair-ranking method, and the tuning of its policy and signal weights."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,25 +17,29 @@ from metafuse.fairness.relevance.signals import Family
 from metafuse.search.loop import SearchResult, optimize
 from metafuse.search.spaces import Box
 
-# With the groups hidden, the difference is that to expect if any two documents share a group with this chance.
+# If the groups are hidden, tuning uses the expected difference when any two documents share a group with this
+# probability.
 SAME_GROUP = 0.4
 _SIGNAL_BOUNDS = (2 / 3, 3 / 2)
-# The fitted weights are calibrated. Some hundred queries are too few to move them far on exposure alone.
+# This penalty keeps the signal weights near 1. The fitted weights are already calibrated, and a few hundred queries are
+# too few to justify moving them far on exposure alone.
 _SIGNAL_PENALTY = 0.1
 
 
 @attrs.frozen(kw_only=True)
 class FairMethod:
-    policy: Any = param(None, "The policy; if unset, the default one, tuned")
-    optimizer: Any = param(None, "Tunes the policy and the signal weights on the training queries")
-    evaluations: int = param(40, "Settings that the optimizer may try", ge=1, le=10**9)
-    utility_weight: float | None = param(None, "Tuning minimises difference less this multiple of utility", ge=0)
-    signals: tuple[Family, ...] | None = param(None, "What relevance is estimated from; all there is if unset")
+    policy: Any = param(None, "The ranking policy; if unset, the default policy is used and tuned")
+    optimizer: Any = param(None, "The optimizer that tunes the policy and signal weights on the training queries")
+    evaluations: int = param(40, "The number of settings that the optimizer may try", ge=1, le=10**9)
+    utility_weight: float | None = param(None, "Tuning minimises difference minus this multiple of utility", ge=0)
+    signals: tuple[Family, ...] | None = param(
+        None, "The signals that relevance is estimated from; all available ones if unset"
+    )
     know_groups: bool = param(False, "Show the groups to the policy and to its tuning")
 
     def resolved(self, registry: Registry, task: str) -> "FairMethod":
-        """The same with components in place of their names, and with the defaults filled in."""
-        # The best of each setting under cross-validation on the training queries.
+        """Return a copy with names replaced by component instances, and with the defaults filled in."""
+        # Each default policy did best for its case in cross-validation on the training queries.
         best = "group-controller" if self.know_groups and task == "rerank" else "balance"
         with at_key("policy"):
             policy: Policy = registry.create("policy", self.policy or best)
@@ -44,7 +48,8 @@ class FairMethod:
             optimizer = registry.create("optimizer", named) if named else None
         if self.signals == ():
             raise InputError("signals: give at least one, or leave the key out")
-        # The slopes at which, on training queries, more utility begins to cost much difference.
+        # These weights are the slopes of the trade-off curve, on training queries, where more utility starts to cost
+        # much more difference.
         usual = 0.25 if task == "retrieval" else 1.0 if self.know_groups else 1.4
         weight = usual if self.utility_weight is None else self.utility_weight
         return attrs.evolve(self, policy=policy, optimizer=optimizer, utility_weight=weight)
@@ -60,7 +65,7 @@ class FairMethod:
 
 @attrs.frozen(eq=False)
 class TrainingBatch:
-    """A batch of training queries, and the truth about them that the policy is not shown."""
+    """A batch of training queries, with the true relevance and targets that are hidden from the policy."""
 
     shown: Queries
     terms: Floats
@@ -104,7 +109,7 @@ class TrainingBatch:
 
 @attrs.frozen
 class Setting:
-    """What tuning decides."""
+    """The values that tuning chooses: the policy's parameters and a weight for each family of signals."""
 
     policy: Policy
     signal_weights: dict[str, float]
@@ -141,8 +146,8 @@ def tune(
 
     def score(point: Floats) -> float:
         scores = training_scores(setting_at(point), batches, impressions)
-        straying = _SIGNAL_PENALTY * float(np.square(point[len(tunable) :]).sum())
-        return (method.utility_weight or 0) * scores["utility"] - scores["difference"] - straying
+        penalty = _SIGNAL_PENALTY * float(np.square(point[len(tunable) :]).sum())
+        return (method.utility_weight or 0) * scores["utility"] - scores["difference"] - penalty
 
     given = [max(getattr(start.policy, name), 1e-12) for name in tunable]
     result = optimize(

@@ -1,1 +1,1 @@
-"""Tables and charts, and every format that they are drawn in. In each format, users' text stays text."""
+"""Tables and charts, and their output formats. Every format escapes users' text, so it is never read as markup."""

@@ -1,4 +1,4 @@
-"""What the figures of a study show, as plain series. The HTML report and the terminal UI each draw them."""
+"""The data of a study's charts, as plain series. The HTML report and the terminal UI each draw them."""
 
 from collections.abc import Callable, Sequence
 
@@ -23,12 +23,12 @@ class Chart:
     y_label: str
     series: Sequence[Series]
     categories: Sequence[str] = ()
-    """Names of the places 0, 1, ... on the x axis, where it is not numeric."""
+    """The labels of positions 0, 1, ... on the x axis, if that axis is not numeric."""
     logarithmic: bool = False
 
 
 def convergence(results: Results, rows: Sequence[Row]) -> Chart | None:
-    """`rows` are those of one point of the sweep."""
+    """Chart the convergence curves of the rows at one point of the sweep. Return None if no row has a curve."""
     series = [Series(row.method, *zip(*row.curve, strict=True)) for row in rows if row.curve]
     title = "Convergence" + place_of(rows)
     y_label = results.display.curve.replace("{measure}", results.measures[0])
@@ -36,7 +36,7 @@ def convergence(results: Results, rows: Sequence[Row]) -> Chart | None:
 
 
 def place_of(rows: Sequence[Row]) -> str:
-    """The swept values of the rows of one point, to go after a title."""
+    """Format the swept values that these rows share, as a suffix for a title."""
     point = {key: value for row in rows for key, value in row.point.items()}
     return f" ({', '.join(f'{key} = {as_typed(value)}' for key, value in point.items())})" if point else ""
 
@@ -50,8 +50,8 @@ def sweeps(results: Results) -> list[Chart]:
 def times(results: Results) -> list[Chart]:
     if not results.display.time_charts:
         return []
-    fitting = _by_swept_key(results, "Training time", "seconds a trial", lambda row: row.training_seconds)
-    return fitting + _by_swept_key(results, "Fusion time", "seconds a trial", lambda row: row.fusion_seconds)
+    fitting = _by_swept_key(results, "Training time", "seconds per trial", lambda row: row.training_seconds)
+    return fitting + _by_swept_key(results, "Fusion time", "seconds per trial", lambda row: row.fusion_seconds)
 
 
 def _by_swept_key(
@@ -61,7 +61,10 @@ def _by_swept_key(
     height: Callable[[Row], float],
     interval: Callable[[Row], list[float]] | None = None,
 ) -> list[Chart]:
-    """A chart for each swept key, with every other key at its last value. A method that it does not touch is level."""
+    """Make a chart for each swept key, with every other key at its last value.
+
+    A method that the key does not affect appears as a horizontal line.
+    """
     charts, last = [], {key: value for row in results.rows for key, value in row.point.items()}
     for key in results.swept:
         others = {other: value for other, value in last.items() if other != key}
@@ -109,7 +112,11 @@ def gains(results: Results, row: Row) -> list[tuple[str, float]]:
 
 
 def _interval(row: Row, name: str) -> list[float]:
-    """That of the gain over the baseline, around the row's figure. Topics differ far more than methods do."""
+    """The 95% interval of the gain over the baseline, centred on the row's score.
+
+    Topics differ far more than methods do, so an interval of the score itself would hide the differences between
+    methods.
+    """
     difference, value = row.against_baseline.get(name), row.scores[name]
     if difference is None or difference.high is None or name not in row.intervals:
         return [value, value]

@@ -1,4 +1,4 @@
-"""What `eval`, `train`, `explain` and `fair eval` show."""
+"""The output of the `eval`, `train`, `explain` and `fair eval` commands."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -59,10 +59,10 @@ def evaluation_sections(
             columns, [[run, d.mean, d.interval, d.record, d.p_t_test, d.p_randomisation] for run, d in found.items()]
         )
     yield Note(
-        f"▲ better, ▼ worse than the baseline, with p (t) below {ALPHA}. No mark: chance could explain the gain.\n"
-        "W/T/L: topics won, tied and lost. The interval is for the mean gain, and is not corrected.\n"
-        "p: how often chance alone would give a gain this large, by a paired t-test and by a randomisation test;\n"
-        f"both are two-sided and Holm-corrected for {counted(len(comparison.differences), 'comparison')} a measure.",
+        f"▲ better, ▼ worse than the baseline, with p (t) below {ALPHA}. No mark: the gain is not significant.\n"
+        "W/T/L: topics won, tied and lost. The interval is for the mean gain, and is not Holm-corrected.\n"
+        "p: the probability of so large a gain between equal runs, by a paired t-test and a randomisation test;\n"
+        f"both are two-sided and Holm-corrected for {counted(len(comparison.differences), 'comparison')} per measure.",
         "dim",
     )
 
@@ -81,7 +81,10 @@ def evaluation_as_json(
 def evaluation_as_trec(
     tag: str, evaluation: Evaluation, names: Mapping[str, str], heading: list[str], *, per_topic: bool
 ) -> str:
-    """`names` gives trec_eval's name for each measure to print, and `heading` may hold `runid` and `num_q`."""
+    """Format an evaluation as trec_eval does.
+
+    `names` gives trec_eval's name for each measure to print, and `heading` may hold `runid` and `num_q`.
+    """
     lines = []
     for topic, values in evaluation.by_topic.items() if per_topic else ():
         lines += [
@@ -169,7 +172,7 @@ def explanation_sections(found: "Explanation") -> Iterator[Section]:
 
 
 def exposure_sections(result: "FairEvaluation", definition: str, *, per_query: bool) -> Iterator[Section]:
-    """`definition` says in words what the groups are."""
+    """Yield the output of `fair eval`. `definition` is a phrase that describes how the groups are defined."""
     exact = "{:.6f}".format
     if per_query:
         rows = [[query, *each.values()] for query, each in result.by_query.items()]

@@ -1,4 +1,4 @@
-"""The HTML report: one file, with no script and nothing to fetch."""
+"""The HTML report, which is one self-contained file with no scripts or external resources."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from metafuse.reports import charts, svg
 from metafuse.reports.study_tables import captions, study_tables
 from metafuse.study.results import Results, Row
 
-_MOST_CURVE_FIGURES, _MOST_WEIGHT_PANELS, _MOST_GAIN_PANELS = 8, 8, 12
+_MOST_CURVE_CHARTS, _MOST_WEIGHT_PANELS, _MOST_GAIN_PANELS = 8, 8, 12
 
 
 def page(results: Results) -> str:
@@ -21,14 +21,14 @@ def page(results: Results) -> str:
     )
     methods = list(dict.fromkeys(row.method for row in results.rows))
     with svg.styled():
-        overview, drawn = list(_overview(results, methods)), list(_figures(results, methods))
+        overview, drawn = list(_overview(results, methods)), list(_charts_below_tables(results, methods))
     return templates.get_template("report.html.jinja").render(
-        results=results, captions=captions(results), tables=study_tables(results), overview=overview, figures=drawn
+        results=results, captions=captions(results), tables=study_tables(results), overview=overview, charts=drawn
     )
 
 
 def _overview(results: Results, methods: list[str]) -> Iterator[tuple[str, str, str]]:
-    """The figures that stand above the table, each as its title, SVG and caption."""
+    """Yield the title, SVG and caption of each chart that appears above the tables."""
     if chart := charts.trade_off(results):
         yield (
             chart.title,
@@ -38,12 +38,12 @@ def _overview(results: Results, methods: list[str]) -> Iterator[tuple[str, str, 
     for chart in charts.sweeps(results):
         caption = (
             f"A bar is the 95% interval of the gain over {results.baseline}, paired on topics. "
-            "Where it clears that method's line, the difference is unlikely to be chance."
+            "If a bar does not cross that method's line, the difference is statistically significant."
         )
         yield chart.title, svg.lines(chart, methods, markers=True), caption if results.holds_out else ""
 
 
-def _figures(results: Results, methods: list[str]) -> Iterator[tuple[str, str, str]]:
+def _charts_below_tables(results: Results, methods: list[str]) -> Iterator[tuple[str, str, str]]:
     last = {key: value for row in results.rows for key, value in row.point.items()}
     searched = {row.place: row for row in results.rows if row.curve}.values()
     at_last = [row for row in results.rows if row.holds_at(last)]
@@ -51,10 +51,10 @@ def _figures(results: Results, methods: list[str]) -> Iterator[tuple[str, str, s
         yield (
             chart.title,
             svg.lines(chart, methods, markers=True),
-            "Means over the trials, which may have run side by side.",
+            "Means over the trials, which may have run in parallel.",
         )
     for rows in (
-        map(results.rows_beside, [*searched][-_MOST_CURVE_FIGURES:])
+        map(results.rows_beside, [*searched][-_MOST_CURVE_CHARTS:])
         if results.display.curves_at_every_point
         else [at_last]
     ):
@@ -62,7 +62,7 @@ def _figures(results: Results, methods: list[str]) -> Iterator[tuple[str, str, s
             yield (
                 curves.title,
                 svg.lines(curves, methods, markers=False),
-                "The best found so far, as a mean over the trials.",
+                "The best score found so far, averaged over the trials.",
             )
     yield from _details(results, at_last)
 
@@ -73,7 +73,7 @@ def _details(results: Results, rows: list[Row]) -> Iterator[tuple[str, str, str]
         yield (
             f"Weights{place}",
             svg.weights(weighted),
-            "Each run's mean weight over the trials that it took part in, as a share of all.",
+            "Each run's mean weight over the trials that it took part in, as a share of the total weight.",
         )
     gains = {
         row.method: [gain for _, gain in found]

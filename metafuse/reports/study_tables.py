@@ -1,4 +1,4 @@
-"""The tables of a study, for the terminal and for every report."""
+"""The captions and tables of a study, for the terminal and for every report."""
 
 import functools
 import itertools
@@ -14,6 +14,7 @@ from metafuse.study.results import Results, Row
 
 
 def captions(results: Results) -> list[str]:
+    """The lines shown under a study's title: its description, its data, and any caveats about the results."""
     lines = [*filter(None, [results.description]), results.data.caption]
     if results.data.simulated:
         lines.append("The data is simulated: these scores say nothing of real systems.")
@@ -44,7 +45,7 @@ def study_sections(results: Results) -> Iterator[Section]:
 
 
 def summary_table(results: Results, *, brief: bool = False) -> Table:
-    """Held-out scores come first. A brief table leaves out the times and the count of topics won."""
+    """Build the main table, with held-out scores first. A brief table omits the times and the wins, ties and losses."""
     first, lower, best = results.measures[0], results.lower_is_better, _best_scores(results)
     suffix = "" if not results.display.training_note else " held-out" if results.holds_out else " training"
 
@@ -153,7 +154,11 @@ def _common_keys(results: Results) -> list[str]:
 
 
 def _best_scores(results: Results) -> set[tuple[str, str]]:
-    """The label and measure of each best score, among the complete rows that agree on the keys that all rows have."""
+    """Find the row label and measure of each best score.
+
+    Only complete rows compete, and only with rows that have the same values of the swept keys that apply to every
+    method.
+    """
     common, rivals = _common_keys(results), dict[str, list[Row]]()
     for row in (each for each in results.rows if each.complete):
         rivals.setdefault(repr([row.point[key] for key in common]), []).append(row)
@@ -175,7 +180,7 @@ def _legend(results: Results, brief: bool) -> list[str]:
         where = f" at the same swept values, or at {first} for a row that has none" if first else ""
         lines += [
             f"Gain: in {results.measures[0]}, over {results.baseline}{where}.{record}",
-            f"p: paired t-test over topics, Holm-corrected; † marks p < {ALPHA}, a gain or loss unlikely to be chance.",
+            f"p: paired t-test over topics, Holm-corrected; † marks p < {ALPHA}, a significant gain or loss.",
             results.display.training_note,
         ]
     return lines

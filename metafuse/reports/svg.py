@@ -1,4 +1,4 @@
-"""The report's figures, as SVG."""
+"""Drawing the HTML report's charts as SVG, with matplotlib."""
 
 import contextlib
 import io
@@ -15,7 +15,7 @@ from metafuse.errors import printable
 from metafuse.reports.charts import Chart
 from metafuse.study.results import Row
 
-# Okabe and Ito's colours, which the colour-blind can tell apart; markers and dashes say the same again.
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Markers and dashes also distinguish the series.
 _COLOURS = [
     "#0072B2",
     "#D55E00",
@@ -47,20 +47,20 @@ _WIDTH = 9.5
 
 @contextlib.contextmanager
 def styled() -> Iterator[None]:
-    # The browser draws the text, so it is no matter if matplotlib's own font lacks a letter.
+    # The browser draws the text, so warnings about characters missing from matplotlib's font do not matter.
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
         yield
 
 
 def lines(chart: Chart, methods: Sequence[str], *, markers: bool) -> str:
-    """A method has the same look in every figure, by its place in `methods`."""
+    """Draw a line chart. A method's position in `methods` sets its style, so it looks the same in every chart."""
     figure = Figure((_WIDTH, 4.2), layout="constrained")
     axes, handles = figure.subplots(), []
     span = float(np.ptp([x for series in chart.series for x in series.x]))
     for order, series in enumerate(chart.series):
         index = methods.index(series.name)
         colour = _COLOURS[index % len(_COLOURS)]
-        # Intervals at one place would hide each other.
+        # Shift each series slightly, so that intervals at the same x do not hide each other.
         x = np.array(series.x) + (order - (len(chart.series) - 1) / 2) * span * 0.005 * bool(series.intervals)
         y = np.log10(np.maximum(series.y, 1e-16)) if chart.logarithmic else series.y
         dashes = "none" if chart.categories else _DASHES[index % len(_DASHES)]
@@ -79,7 +79,7 @@ def lines(chart: Chart, methods: Sequence[str], *, markers: bool) -> str:
 
 
 def weights(rows: Sequence[Row], most_runs: int = 30) -> str:
-    """A panel for each method. Weights are scaled so that their magnitudes sum to 1."""
+    """Draw a bar chart of run weights for each method. Weights are scaled so that their magnitudes sum to 1."""
     shares = [{run: w / (sum(map(abs, row.weights.values())) or 1) for run, w in row.weights.items()} for row in rows]
     runs = sorted(dict.fromkeys(itertools.chain(*shares)), key=lambda run: -sum(each.get(run, 0) for each in shares))[
         :most_runs

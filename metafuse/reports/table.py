@@ -1,4 +1,4 @@
-"""The one table. Every command and study fills it with typed values, and every format is drawn from it."""
+"""A table of typed values. Every command and study builds its output from it, and every format renders it."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ class Column:
 
 @attrs.frozen
 class Cell:
-    """A value that needs more than its column's format. Any other value stands in a row as it is."""
+    """A value with a mark, emphasis or text of its own. Other values are put in a row without this wrapper."""
 
     value: Any
     mark: str = ""
@@ -53,7 +53,7 @@ class Table:
         return [[self.cell(row, column) for column in range(len(self.columns))] for row in range(len(self.rows))]
 
     def sort_key(self, row: int, column: int) -> tuple[bool, float, str]:
-        """Numbers come in their column's order, and then text by the alphabet."""
+        """Sort numbers first, in their column's direction, and then text alphabetically."""
         cell = self.cells[row][column]
         if isinstance(cell.value, int | float):
             return False, cell.value if self.columns[column].ascending else -cell.value, ""

@@ -1,4 +1,4 @@
-"""Drawing on the terminal. Users' text always goes in as plain text, never as markup."""
+"""Printing tables, notes, JSON and progress bars. Users' text is always printed as plain text, never as markup."""
 
 import contextlib
 import json
@@ -20,7 +20,7 @@ _UNLIMITED = 10_000
 
 
 def print_json(content: Any, file: IO[str] | None = None, indent: int | None = 2) -> None:
-    """JSON has no infinity or NaN, so they are printed as null."""
+    """Print the content as JSON. JSON has no infinity or NaN, so they are printed as null."""
     click.echo(json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None), indent=indent), file)
 
 
@@ -47,7 +47,7 @@ def _grid(table: Table) -> Grid:
 
 @contextlib.contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
-    """A bar on standard error, if that is a terminal. The callback takes the share that is done."""
+    """Show a progress bar on standard error, if that is a terminal. The callback takes the fraction completed."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return

@@ -71,7 +71,7 @@ def _one_line(text: str) -> str:
 
 
 def _markdown(text: str) -> str:
-    # GitHub makes mentions and emoji even of escaped text; only an invisible character in them stops it.
+    # GitHub turns even escaped text into mentions and emoji. Only inserting an invisible character prevents that.
     text = re.sub(r"(?<![\w@])(@)(?=\w)|(:)(?=[a-z_]+:)", lambda match: match[0] + "\u2060", text)
     return re.sub(r"[\\`*_\[\]|~$#<>&]", lambda match: _ENTITIES.get(match[0], "\\" + match[0]), _one_line(text))
 
@@ -81,7 +81,7 @@ def _latex(text: str) -> str:
 
 
 def as_csv(table: Table) -> str:
-    """The values in full, without marks or rounding."""
+    """Format the table as CSV, with unrounded values and no marks."""
     text = io.StringIO()
     values = ([cell.value if isinstance(cell, Cell) else cell for cell in row] for row in table.rows)
     csv.writer(text).writerows(map(_inert, row) for row in itertools.chain([table.header], values))
@@ -89,7 +89,7 @@ def as_csv(table: Table) -> str:
 
 
 def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula; after an apostrophe it stays text."""
+    """Put an apostrophe before text that starts like a formula, so that a spreadsheet does not evaluate it."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else cell
 
 

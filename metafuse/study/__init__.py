@@ -1,1 +1,1 @@
-"""Studies: a scenario becomes trials, which yield events, results and reports."""
+"""Studies. A scenario is expanded into trials, and running the trials produces events and results."""

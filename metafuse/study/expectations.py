@@ -1,4 +1,4 @@
-"""Expectations: checked for sense before a study runs, and against its rows afterwards."""
+"""A scenario's expectations, which are validated before the study runs and tested against its results afterwards."""
 
 import contextlib
 import operator
@@ -22,7 +22,7 @@ from metafuse.study.trials import TomlTable
 def checked_expectations(
     kind: StudyKind, outline: Outline, methods: list[str], points: list[TomlTable]
 ) -> list[Expectation]:
-    """The expectations with their defaults filled in."""
+    """Validate the scenario's expectations, and return them with their defaults filled in."""
     checked = []
     for number, expected in enumerate(kind.scenario.expect, 1):
         with at_key(f"expect.{number}"):
@@ -31,6 +31,7 @@ def checked_expectations(
 
 
 def verdicts(expectations: Sequence[Expectation], rows: Sequence[Row], outline: Outline, groups: Ints) -> list[Verdict]:
+    """Test each expectation against every row of the results that it applies to."""
     found: list[Verdict] = []
     for expected in expectations:
         wanted = [row for row in rows if row.holds_at(expected.where)]
@@ -65,7 +66,7 @@ def _checked(
     on = expected.on or ("held_out" if kind.display.training_note else "training")
     if not outline.holds_out and (on != "training" or expected.significant):
         raise ParameterError(
-            "on", 'this study holds nothing out; give it folds, or say on = "training" and drop `significant`'
+            "on", 'this study holds no topics out; give it folds, or say on = "training" and drop `significant`'
         )
     return attrs.evolve(expected, measure=measure, where=where, on=on)
 

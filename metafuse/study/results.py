@@ -1,4 +1,4 @@
-"""A study's results, as results.json holds them. Every report is drawn from these alone."""
+"""A study's results, and the results.json file that stores them. Every report is built from the results alone."""
 
 import functools
 from collections.abc import Iterable, Mapping
@@ -18,7 +18,7 @@ from metafuse.study.trials import Description, Display
 
 FORMAT, VERSION = "metafuse-results", 2
 OWNER_FILE = "study.json"
-# Version 1 stored only the name of its kind.
+# Version 1 of the format stored only the name of the study's kind, so its display settings are supplied here.
 _DISPLAY_IN_VERSION_1 = {
     "fusion": Display(
         training_note="Training scores are optimistic: the model has seen those topics.",
@@ -37,7 +37,7 @@ _DISPLAY_IN_VERSION_1 = {
 
 @attrs.frozen(kw_only=True)
 class Row:
-    """A method at one point of the sweep. Figures are means over its seeds and draws."""
+    """The results of one method at one point of the sweep. Scores are means over the seeds and draws."""
 
     method: str
     point: dict[str, Any]
@@ -55,25 +55,27 @@ class Row:
     training_seconds: float = 0
     fusion_seconds: float = 0
     curve: list[list[float]] = attrs.Factory(list)
-    """Pairs of evaluations spent and the mean best training figure."""
+    """The convergence curve, as pairs of evaluations spent and the mean of the best training score so far."""
     per_topic: dict[str, list[float]] = attrs.Factory(dict)
     settings: dict[str, Any]
 
     @property
     def complete(self) -> bool:
+        """True if all of the row's trials finished."""
         return self.finished == self.trials
 
     @property
     def scores(self) -> dict[str, float]:
-        """The held-out figures, or where nothing is held out the training ones."""
+        """The held-out scores, or the training scores if the study holds nothing out."""
         return self.held_out or self.training or {}
 
     def holds_at(self, point: Mapping[str, Any]) -> bool:
-        """A row holds at every value of a swept key that does not apply to it."""
+        """True if the row matches these swept values. A key that does not apply to its method matches any value."""
         return all(self.point.get(key, value) == value for key, value in point.items())
 
     @property
     def place(self) -> str:
+        """The row's swept values as text, such as `evaluations = 20`."""
         return ", ".join(f"{key} = {as_typed(value)}" for key, value in self.point.items())
 
     @property
@@ -83,6 +85,8 @@ class Row:
 
 @attrs.frozen
 class Verdict:
+    """Whether one expectation was met, with the scores that decided it."""
+
     claim: str
     met: bool
     detail: str
@@ -90,18 +94,55 @@ class Verdict:
 
 @attrs.frozen
 class Ranks:
-    """How the optimizers rank on the training score. The repeats are the blocks of Friedman's test."""
+    """The optimizers' mean ranks by training score. `repeats` is the number of blocks in Friedman's test."""
 
     mean: dict[str, float]
     repeats: int
     p_friedman: float | None
     critical_difference: float
     repeat: str = "repeat"
-    """What a block is: a problem or a seed."""
+    """The name of one block of the test: "problem" or "seed"."""
 
 
 @attrs.frozen(kw_only=True)
 class Results:
+    """The results of a study, as `run_study` returns them and results.json stores them.
+
+    Attributes:
+        title: The heading of the reports.
+        description: The scenario's description.
+        kind: The kind of study, such as "fusion", "fairness" or "functions".
+        display: How reports and screens present this kind of study.
+        status: "finished", or "cancelled" if the study was stopped before every trial had run.
+        measures: The names of the measures, with the main one first.
+        lower_is_better: The measures for which a lower score is better.
+        holds_out: True if the methods were scored on held-out topics.
+        baseline: The method that the others are tested against.
+        rows: One row for each method at each point of the sweep.
+        expectations: The verdict on each of the scenario's expectations.
+        ranks: The optimizers' mean ranks, or None if there are too few optimizers or repeats to rank them.
+        data: A description of the data, with any warnings about it.
+        seeds: The seeds that each method was repeated with.
+        scenario: The content of the scenario file, with any overrides applied.
+        scenario_name: The name of the scenario file, without its suffix.
+        data_folder: The folder that the scenario's paths start from, relative to the results folder.
+        versions: The versions of metafuse, Python, NumPy and Numba.
+        plugins: The kind, name, origin and version of each component that was used.
+        trials: A record of each trial, with its scores or its error.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> import metafuse as mf
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     scenario = pathlib.Path(folder, "sphere.toml")
+        ...     _ = scenario.write_text('problem.dimensions = 2\\nmethods.DE = {optimizer = "de", evaluations = 200}')
+        ...     results = mf.run_study(scenario, out=pathlib.Path(folder, "results"))
+        >>> results.passed, results.exit_code, results.failures
+        (True, 0, [])
+        >>> results.to_polars().select("method", "measure", "finished").rows()
+        [('DE', 'error', 1)]
+    """
+
     title: str
     description: str
     kind: str
@@ -119,29 +160,31 @@ class Results:
     scenario: dict[str, Any]
     scenario_name: str
     data_folder: str
-    """Where the scenario's paths started from, relative to the results."""
     versions: dict[str, str]
     plugins: list[dict[str, str]]
     trials: list[dict[str, Any]]
 
     @property
     def failures(self) -> list[dict[str, Any]]:
+        """The records of the trials that failed. Each has its message under "error"."""
         return [trial for trial in self.trials if "error" in trial]
 
     @property
     def passed(self) -> bool:
+        """True if every trial finished and every expectation was met."""
         return all(row.complete for row in self.rows) and all(verdict.met for verdict in self.expectations)
 
     @property
     def exit_code(self) -> int:
-        """What `metafuse run` exits with: 0 if the study passed, 1 if it did not, and 130 if it was cancelled."""
+        """The exit code of `metafuse run`: 0 if the study passed, 1 if it did not, and 130 if it was cancelled."""
         return 130 if self.status == "cancelled" else 0 if self.passed else 1
 
     def to_polars(self) -> pl.DataFrame:
-        """A row for each method, swept value and measure, with the columns of summary.csv."""
+        """Return a data frame with the columns of summary.csv, and a row for each method, swept value and measure."""
         return pl.DataFrame(self.records(), infer_schema_length=None, strict=False)
 
-    def records(self) -> list[dict[str, Any]]:
+    def records(self) -> list[dict[str, object]]:
+        """Return the rows of `to_polars` as dictionaries."""
         compared = ["mean", "low", "high", "wins", "ties", "losses", "p_t_test", "p_randomisation"]
         return [
             self.identity_of(row.method, row.point)
@@ -152,8 +195,13 @@ class Results:
             for name in self.measures
         ]
 
-    def identity_of(self, method: str, point: Mapping[str, Any]) -> dict[str, Any]:
-        """The first columns of a tidy table: the method, and its value of each swept key."""
+    def identity_of(self, method: str, point: Mapping[str, object]) -> dict[str, object]:
+        """Return the columns that identify a row in the CSV reports: `method`, and `sweep_KEY` for each swept key.
+
+        Args:
+            method: The method's name.
+            point: The swept values that apply to the method.
+        """
         values = {f"sweep_{key}": point.get(key) for key in self.swept}
         plain = (int, float, type(None))
         return {"method": method} | {
@@ -162,25 +210,54 @@ class Results:
 
     @functools.cached_property
     def swept(self) -> list[str]:
+        """The keys that the scenario sweeps."""
         return list(
             dict.fromkeys(key for row in sorted(self.rows, key=lambda row: -len(row.point)) for key in row.point)
         )
 
     def baseline_of(self, row: Row) -> Row:
+        """Return the row of the baseline method that another row is compared with.
+
+        Args:
+            row: One of `rows`.
+        """
         return baseline_of(row, (each for each in self.rows if each.method == self.baseline))
 
     def rows_beside(self, row: Row) -> list[Row]:
-        """One row for each method, at this row's swept values and at the last value of every other key."""
+        """Return one row for each method, at the given row's swept values and at the last value of every other key.
+
+        Args:
+            row: One of `rows`.
+        """
         return list({each.method: each for each in self.rows if each.holds_at(row.point)}.values())
 
     def save(self, folder: Path) -> None:
+        """Write the results to results.json.
+
+        Args:
+            folder: The folder to write the file in.
+
+        Raises:
+            InputError: If the file cannot be written.
+        """
         content = attrs.asdict(self, filter=lambda _, value: value is not self.trials) | {"trials": self.trials}
-        # Laying it out is several times slower, and no one reads a large study by eye.
+        # Indented JSON is several times slower to write, and nobody reads the file of a large study by eye.
         readable = len(self.trials) <= 200
         write_stored(results_file(folder), {"format": FORMAT, "version": VERSION, **content}, readable=readable)
 
     @classmethod
     def load(cls, where: PathLike) -> "Results":
+        """Read stored results.
+
+        Args:
+            where: A results.json file, or the folder that holds one.
+
+        Returns:
+            The results. Those in an older format are converted to the current one.
+
+        Raises:
+            InputError: If the file is missing or damaged, or has a newer format.
+        """
         path = results_file(where)
         content = read_stored(path)
         try:
@@ -196,7 +273,7 @@ class Results:
         return results
 
     def _with_wins_corrected(self) -> "Results":
-        """Version 1 counted a higher value as a win even where lower is better."""
+        """Swap wins and losses where lower is better, because version 1 always counted a higher value as a win."""
 
         def corrected(row: Row) -> Row:
             swapped = {
@@ -209,7 +286,7 @@ class Results:
         return attrs.evolve(self, rows=list(map(corrected, self.rows)))
 
     def _check(self) -> None:
-        """What the reports rely on, beyond the types."""
+        """Check that the parts of the results agree with each other, because the reports rely on that."""
         names, baselines = set(self.measures), [row for row in self.rows if row.method == self.baseline]
         sound = bool(names and baselines) and all(
             any(each.holds_at(row.point) for each in baselines) for row in self.rows
@@ -224,7 +301,7 @@ class Results:
 
 
 def baseline_of(row: Row, baselines: Iterable[Row]) -> Row:
-    """The baseline's row at the same swept values. A key that applies to the baseline alone is at its first value."""
+    """Find the baseline's row at the same swept values. For a key that only the baseline has, use its first value."""
     return next(each for each in baselines if each.holds_at(row.point))
 
 
@@ -248,7 +325,7 @@ def refuse_newer_results(folder: Path) -> None:
 
 
 def stored_results() -> list[Path]:
-    """The result folders in and near the current one, the newest first."""
+    """Find the results folders up to two levels below the current folder, the newest first."""
     files = [file for depth in ("", "*/", "*/*/") for file in Path().glob(f"{depth}results.json")]
     ours = [file for file in files if file.with_name(OWNER_FILE).exists() or file.parent.parent.name == "results"]
     return [file.parent for file in sorted(ours, key=lambda file: -file.lstat().st_mtime)]

@@ -1,4 +1,4 @@
-"""A study: a scenario that has passed every check that needs no data."""
+"""Turning a scenario into a validated study and its trials, and exporting a method from stored results."""
 
 import copy
 import json
@@ -28,15 +28,17 @@ MAX_TRIALS = 200_000
 
 @attrs.frozen(eq=False)
 class Study:
+    """A scenario that has passed every check that can be made without reading its data."""
+
     path: Path
     table: TomlTable
     """The scenario as written, with any overrides."""
     folder: Path
-    """Where its data paths start from."""
+    """The folder that the scenario's data paths start from."""
     registry: Registry
     scenario: Scenario
     kind: StudyKind
-    """It has not read its data; `load` gives one that has."""
+    """This instance has not read the data. `load` returns a copy that has."""
     outline: Outline
     points: list[TomlTable]
     variants: list[Variant]
@@ -114,7 +116,7 @@ class Study:
         return loaded, attrs.evolve(description, notes=[*self.notes, *description.notes, *limits])
 
     def trials(self, loaded: StudyKind) -> list[Trial]:
-        """Row by row. Trials that would do the very same work have the same key."""
+        """List the trials in the order of the result rows. Trials that would do identical work get the same key."""
         trials = []
         points = {json.dumps(variant.point): variant.point for variant in self.variants}
         cases_at = {key: loaded.cases(point) for key, point in points.items()}
@@ -131,7 +133,7 @@ class Study:
 
 
 def export(results: Results, folder: Path, row: Row, path: Path, registry: Registry, jobs: int | None) -> str:
-    """Fit the method of a stored row on all the data and save it. The result says in words what was written."""
+    """Fit the method of a stored row on all the data and save it. Return a description of what was written."""
     kind_class, data = kind_of(results.scenario), (folder.resolve() / results.data_folder).resolve()
     kind = kind_class(build(kind_class.scenario_keys, results.scenario), data, registry)
     check_output(path, kind.outline([row.point]).files)

@@ -1,4 +1,4 @@
-"""Trials and their results."""
+"""The records that the parts of a study exchange: trials, their results, and how the data and results are shown."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ class Variant:
     point: TomlTable
     """The values of those swept keys that apply to the method."""
     settings: TomlTable
-    """All that the method does, spelled out. Variants with equal settings share their trials."""
+    """The method's settings, with every default filled in. Variants with equal settings share their trials."""
 
 
 @attrs.frozen
@@ -31,11 +31,13 @@ class Case:
     runs: tuple[str, ...] = ()
     held_out: Sequence[str] = ()
     problem: str = ""
-    """Trials on different problems are independent of each other, even with one seed."""
+    """Identifies the test problem. Trials on different problems are independent, even if they share a seed."""
 
 
 @attrs.frozen
 class Trial:
+    """One unit of work: a variant applied to one case with one seed."""
+
     variant: Variant
     case: Case
     seed: int
@@ -51,9 +53,9 @@ class TrialResult:
     """For each measure, its values on the topics that the case holds out."""
     weights: dict[str, float] | None = None
     learned: TomlTable = attrs.Factory(dict)
-    """What else the trial chose or found."""
+    """Anything else that the trial learned, such as tuned parameters or the runs that it selected."""
     history: list[list[float]] = attrs.Factory(list)
-    """Pairs of evaluations spent and the best training figure."""
+    """Pairs of evaluations spent and the best training score so far."""
     evaluations: int = 0
     training_seconds: float = 0.0
     fusion_seconds: float = 0.0
@@ -61,36 +63,36 @@ class TrialResult:
 
 @attrs.frozen(kw_only=True)
 class Description:
-    """What the reports say of the data."""
+    """A description of a study's data, for the reports."""
 
     caption: str
     topics: list[str]
     topic_groups: dict[str, str] = attrs.Factory(dict)
-    """The group of each topic that has variants."""
+    """For each topic that has variants, the group that it shares with them."""
     inputs: list[TomlTable] = attrs.Factory(list)
     simulated: bool = False
     notes: list[str] = attrs.Factory(list)
     references: list[TomlTable] = attrs.Factory(list)
-    """Published figures to show beside ours, each with a `name`."""
+    """Published scores to show beside the study's own. Each entry has a `name`."""
 
 
 @attrs.frozen(kw_only=True)
 class Display:
-    """How a kind of study is shown. Results carry it, so that no report or screen has to ask for the kind."""
+    """How a kind of study is presented. The results store this, so that no report or screen depends on the kind."""
 
     curve: str = "best training {measure}"
-    """What the convergence curves show."""
+    """The label of the y axis in convergence charts."""
     logarithmic: bool = False
     training_note: str = ""
-    """What to know of the training scores. Where it is empty, the study has one score and nothing to hold out."""
+    """A caveat about training scores. It is empty for a kind that never holds data out, and so has only one score."""
     times: list[str] = attrs.Factory(lambda: ["Fit (s)", "Apply (s)"])
     """The titles of the columns for a trial's training time and, if there is a second, for its fusion time."""
     time_charts: bool = False
     curves_at_every_point: bool = False
     trade_off: list[str] = attrs.Factory(list)
-    """A chart of one measure against another: its title, and then each axis's measure and label."""
+    """A chart of one measure against another, as [title, x measure, x label, y measure, y label]."""
     export_suffix: str = ""
-    """That of the file that a row can be saved as. Where it is empty, there is nothing to save."""
+    """The suffix of the file that a row can be exported to. It is empty if the kind has nothing to export."""
     export_hint: str = ""
 
 

@@ -1,1 +1,1 @@
-"""The terminal UI. It consumes the runner's events and stored results, and has no logic of its own."""
+"""The terminal UI. It displays the runner's events and stored results, and leaves the work to `metafuse.study`."""

@@ -1,4 +1,4 @@
-"""The app: themes, help, and leaving without losing anything."""
+"""The application: its global keys, its command palette, and quitting without losing work."""
 
 import time
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ class MetafuseApp(App[None]):
         self.push_screen(self._home)
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        """Whatever the page's keys do can be found in the palette too."""
+        """List the current page's key actions in the command palette, along with the help and the standard commands."""
         for active in screen.active_bindings.values():
             binding = active.binding
             if active.node is screen and active.enabled and binding.tooltip:
@@ -53,11 +53,13 @@ class MetafuseApp(App[None]):
             self.push_screen(Help())
 
     async def action_quit(self) -> None:
-        losses = [loss for page in self.screen_stack if isinstance(page, Page) and (loss := page.at_stake())]
-        if not losses:
+        warnings = [
+            warning for page in self.screen_stack if isinstance(page, Page) and (warning := page.quit_warning())
+        ]
+        if not warnings:
             self.exit()
         elif not isinstance(self.screen, Confirm):
-            self.push_screen(Confirm(" ".join(losses) + " Quit?"), lambda yes: self._leave() if yes else None)
+            self.push_screen(Confirm(" ".join(warnings) + " Quit?"), lambda yes: self._leave() if yes else None)
 
     def _leave(self) -> None:
         """Give a running study a moment to store its results. Its finished trials are safe in any case."""

@@ -1,4 +1,4 @@
-"""What all pages share: a heading, key hints, and work that fails as a message."""
+"""The base class of all pages, with a heading, key hints, and background work whose errors appear as messages."""
 
 import contextlib
 import threading
@@ -41,8 +41,8 @@ class Page(Screen[Any]):
         parts = [plain(" metafuse ", "bold reverse"), plain(f" {self.HEADING}", "bold"), plain(f"  {subject}")]
         self.query_one("#heading", Static).update(Content.assemble(*parts))
 
-    def at_stake(self) -> str:
-        """What quitting now would interrupt or lose, if anything."""
+    def quit_warning(self) -> str:
+        """Describe what leaving the page now would interrupt or lose. Return an empty string if it is safe to leave."""
         return ""
 
     def action_back(self) -> None:
@@ -50,8 +50,8 @@ class Page(Screen[Any]):
             if sure:
                 self.dismiss()
 
-        if loss := self.at_stake():
-            self.app.push_screen(Confirm(f"{loss} Leave anyway?"), leave)
+        if warning := self.quit_warning():
+            self.app.push_screen(Confirm(f"{warning} Leave anyway?"), leave)
         elif self.is_active:
             self.dismiss()
 
@@ -63,7 +63,10 @@ class Page(Screen[Any]):
     def in_background(
         self, work: Callable[[], T], then: Callable[[T], object], failed: Callable[[str], object] | None = None
     ) -> None:
-        """Do `work` on a thread that never holds up quitting; then call back on the UI's thread."""
+        """Run `work` on a daemon thread, so that it cannot delay quitting.
+
+        Afterwards, call `then` with its result or `failed` with its error message, on the UI thread.
+        """
 
         def attempt() -> None:
             try:

@@ -1,4 +1,4 @@
-"""Small windows that ask one thing, and the help."""
+"""The modal dialogs: the help, a yes-or-no question, and a prompt for text."""
 
 from typing import ClassVar, TypeVar
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 _HELP = """\
 ## What this is
 A **scenario** names some runs, their judgments and the methods to compare. Running it gives each method's
-**held-out** figure, from topics that it did not learn from. That is the one to trust. To begin, press **enter** on
+**held-out** score, on topics that it was not trained on. That is the score to trust. To begin, press **enter** on
 `demo`, or **n** for a study of your own files.
 
 ## Keys
@@ -31,17 +31,18 @@ A **scenario** names some runs, their judgments and the methods to compare. Runn
 The mouse works too: click a key in the footer, a tab, or a column's heading.
 
 ## Reading the results
-- **\\*** marks the best figure. **Gain** is over the baseline method.
-- **p** is how often chance alone would give such a gain or loss, by a paired t-test over topics, corrected for the
-  number of methods (Holm). **†** marks p below 0.05.
+- **\\*** marks the best score. **Gain** is the improvement over the baseline method.
+- **p** is the probability of so large a gain or loss between equally good methods, by a paired t-test over topics,
+  corrected for the number of methods (Holm). **†** marks p below 0.05.
 - **W/T/L** counts the topics won, tied and lost.
-- **Training** figures come from the topics that were learned from, and flatter.
+- **Training** scores are optimistic: the model has seen those topics.
 """
 
 
 class Dialog(ModalScreen[T]):
     def action_close(self, answer: T | None = None) -> None:
-        if self.is_active:  # a second key in the same burst would close the page beneath
+        # Without this check, a quick second key press would close the page under the dialog.
+        if self.is_active:
             self.dismiss(answer)
 
 

@@ -1,4 +1,4 @@
-"""Changing a scenario's methods and parameters before a run."""
+"""The page for editing a scenario's methods and parameters before running it."""
 
 import functools
 import types
@@ -37,7 +37,7 @@ class Editor(Page):
     HEADING = "Edit"
     AUTO_FOCUS = "#entries"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+r", "run", "Run", tooltip="Run the scenario as it stands here"),
+        Binding("ctrl+r", "run", "Run", tooltip="Run the scenario, including any unsaved changes"),
         Binding("ctrl+s", "save", "Save", tooltip="Save the scenario, keeping its comments"),
         *BACK,
     ]
@@ -63,7 +63,7 @@ class Editor(Page):
     def on_mount(self) -> None:
         self._list_methods(1)
 
-    def at_stake(self) -> str:
+    def quit_warning(self) -> str:
         return f"The changes to {self._draft.target.name} are not saved." if self._draft.changed else ""
 
     async def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
@@ -182,7 +182,10 @@ class Editor(Page):
 
 
 class _Methods(OptionList):
-    """These keys belong to the list, so that typing in the form cannot set them off."""
+    """The list of methods.
+
+    Its keys are bound here and not on the page, so that typing in the form cannot trigger them.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("a", "screen.add", "Add method"),
@@ -195,7 +198,7 @@ class Edited(Message):
 
 
 class Field(Horizontal):
-    """One parameter. Left empty, it is not written to the scenario and takes its default."""
+    """The input for one parameter. If it is left empty, the parameter is not written and takes its default."""
 
     def __init__(
         self, parameter: Parameter, value: Any, store: Callable[[Any], None], choices: list[Any] | None = None
@@ -242,7 +245,7 @@ class Field(Horizontal):
 
 
 class ComponentFields(Vertical):
-    """The choice of a method's component, with the chosen one's parameters below it."""
+    """A selector for one of a method's components, with the chosen component's parameters below it."""
 
     def __init__(self, key: Parameter, draft: Draft, method: str, registry: Registry) -> None:
         super().__init__()
@@ -277,7 +280,7 @@ class ComponentFields(Vertical):
 
 
 def _read(text: str, kind: Any) -> Any:
-    """What was typed into a field. A list needs no brackets or quotes."""
+    """Parse the text of a field as a value of the given type. A list needs no brackets or quotes."""
     kinds = (
         [each for each in typing.get_args(kind) if each is not type(None)]
         if typing.get_origin(kind) in (typing.Union, types.UnionType)

@@ -1,4 +1,4 @@
-"""Home: scenarios, earlier results and plugins, each beside a preview."""
+"""The home page, which lists scenarios, earlier results and plugins beside a preview of the selected entry."""
 
 import os
 from collections.abc import Callable
@@ -31,7 +31,7 @@ from metafuse.tui.results import ResultsPage
 from metafuse.tui.widgets import lines, plain
 
 Entry = tuple[str, Any]
-"""A line of the list and what it stands for; None for a heading."""
+"""The text of a line in the list, and the item that it represents. The item is None for a heading."""
 
 
 class Home(Page):
@@ -41,7 +41,7 @@ class Home(Page):
         Binding("enter", "open", "Run", tooltip="Run the scenario, or open the results"),
         Binding("e", "edit", "Edit", tooltip="Change the scenario's methods and parameters"),
         Binding("n", "new", "New study", tooltip="Make a scenario from your own runs and qrels"),
-        Binding("d", "data", "Data folder", tooltip="Say where a scenario's data lies"),
+        Binding("d", "data", "Data folder", tooltip="Choose the folder that holds a scenario's data"),
         Binding("1", "show('scenarios')", "Scenarios", show=False, tooltip="List the scenarios"),
         Binding("2", "show('results')", "Results", show=False, tooltip="List earlier results"),
         Binding("3", "show('plugins')", "Plugins", show=False, tooltip="List the installed plugins"),
@@ -132,7 +132,7 @@ class Home(Page):
                 self._data = Path(os.path.expanduser(folder)) if folder else None  # noqa: PTH111, as pathlib may raise
                 self._refill()
 
-        question = "Which folder do the scenarios' data paths start from? Leave it empty for each scenario's own."
+        question = "Which folder do the scenarios' data paths start from? Leave it empty for each scenario's folder."
         self.app.push_screen(Ask(question, str(self._data or "")), chosen)
 
     @property

@@ -1,4 +1,4 @@
-"""A study while it runs."""
+"""The page that shows a study's progress while it runs."""
 
 import time
 from collections import deque
@@ -21,7 +21,7 @@ from metafuse.tui.plots import ChartView, look
 from metafuse.tui.results import ResultsPage
 from metafuse.tui.widgets import cell, lines, plain
 
-# Drawing holds Python's lock, which the trials need too; so the dearer a part, the less often it is drawn.
+# Drawing holds the GIL, which the trials also need, so the parts that are slower to draw are redrawn less often.
 _DRAIN_SECONDS, _TABLE_SECONDS, _PLOT_SECONDS = 0.1, 0.5, 2.0
 
 
@@ -51,12 +51,12 @@ class Live(Page):
         self.head(self._runner.study.title)
         self.query_one(ChartView).border_title = "Convergence"
         self._timer = self.set_interval(_DRAIN_SECONDS, self._drain)
-        self.in_background(self._run, lambda _: None, self._broke_down)
+        self.in_background(self._run, lambda _: None, self._show_failure)
 
     def on_unmount(self) -> None:
         self._runner.cancel()
 
-    def at_stake(self) -> str:
+    def quit_warning(self) -> str:
         return "A study is running; its finished trials are kept." if self.working else ""
 
     def stop(self) -> None:
@@ -76,14 +76,14 @@ class Live(Page):
         finally:
             self.working = False
 
-    def _broke_down(self, message: str) -> None:
+    def _show_failure(self, message: str) -> None:
         self._timer.stop()
         self.query_one("#overall", Static).update(
             lines(plain("✗ The study cannot go on. Press esc.", "bold $text-error"), message)
         )
 
     def _drain(self) -> None:
-        # Behind a dialog the page stays, so the end waits in the inbox until it is on top again.
+        # The page cannot be replaced while a dialog covers it, so `StudyFinished` stays queued until the dialog closes.
         while self._inbox and (self.is_active or not isinstance(self._inbox[0], events.StudyFinished)):
             event = self._inbox.popleft()
             self._tally.add(event)
@@ -106,7 +106,7 @@ class Live(Page):
             self._due["table"] = now + _TABLE_SECONDS
             self._draw_progress()
             if now >= self._due["plot"] and self._draw_curves():
-                # A young study is drawn more often: that is when its curves are worth watching.
+                # Redraw more often early in a study, when its curves are most worth watching.
                 self._due["plot"] = now + min(_PLOT_SECONDS, self._tally.elapsed / 5)
 
     def _tell(self, message: str) -> None:

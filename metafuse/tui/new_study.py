@@ -1,4 +1,4 @@
-"""A new study: pick files, tick methods, save a scenario."""
+"""The page for creating a study, where the user picks files, ticks methods and saves a scenario."""
 
 import os
 import threading
@@ -26,7 +26,7 @@ _HINT = "Pick the judgments (qrels) and two or more runs with enter or a click. 
 
 
 class NewStudy(Page):
-    """Is dismissed with the scenario's path and whether to run it now."""
+    """A form in two steps. It is dismissed with the new scenario's path and whether to run it now."""
 
     HEADING = "New study"
     AUTO_FOCUS = "#browser"
@@ -44,7 +44,7 @@ class NewStudy(Page):
     def __init__(self, registry: Registry) -> None:
         super().__init__()
         self._offered, self._ticked = offered_methods(registry), starter_methods(registry)
-        self._selection, self._turn = Selection(), threading.Lock()
+        self._selection, self._lock = Selection(), threading.Lock()
         self._picked: list[Picked] = []
         self._latest: list[Picked] = []
         self._pending, self._step = 0, "files"
@@ -83,7 +83,7 @@ class NewStudy(Page):
         self.query_one(TickList).border_title = "Methods: tick with space or a click"
         self._go_to("files")
 
-    def at_stake(self) -> str:
+    def quit_warning(self) -> str:
         return "The new study is not saved." if self._picked else ""
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -131,7 +131,9 @@ class NewStudy(Page):
         if self._pending:
             self.say("The files are still being read.")
         elif broken := [each for each in self._picked if each.error]:
-            self.say(f"Drop {broken[0].path.name} with x, or tick Skip bad lines if that mends it.", error=True)
+            self.say(
+                f"Drop {broken[0].path.name} with x, or tick Skip bad lines if bad lines are the cause.", error=True
+            )
         elif "qrels" not in roles or roles.count("run") < 2:
             self.say("Pick the judgments and at least two runs first.", error=True)
         else:
@@ -185,7 +187,7 @@ class NewStudy(Page):
 
     def _change(self, change: Callable[[], None]) -> None:
         def work() -> None:
-            with self._turn:
+            with self._lock:
                 change()
                 self._latest = self._selection.picked()
 

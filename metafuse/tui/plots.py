@@ -19,7 +19,7 @@ _ON_LIGHT = ["#0060A0", "#A86400", "#007A58", "#A8407F", "#6F6A00", "#C0390B", "
 
 
 def look(app: App[object], index: int) -> tuple[str, str]:
-    """The letter and the colour of the method at this place."""
+    """Return the letter and colour that identify the method with this index."""
     colours = _ON_DARK if app.current_theme.dark else _ON_LIGHT
     return string.ascii_letters[index % 52], colours[index % len(colours)]
 
@@ -71,7 +71,7 @@ class ChartView(Vertical):
             plot.plot(series.x, y, look(self.app, methods.index(series.name))[1], HiResMode.BRAILLE)
         for order, (series, y) in enumerate(zip(chart.series, heights, strict=True)):
             letter, colour = look(self.app, methods.index(series.name))
-            # Curves end close together, so each carries its letter at another place along the way.
+            # Curves often end close together, so each curve's letter is placed at a different x.
             at = series.x[0] + (series.x[-1] - series.x[0]) * (order + 1) / (len(heights) + 1)
             plot.scatter([at], [np.interp(at, series.x, y)], letter, f"bold {colour}")
             legend.append(plain(f"{letter}\u00a0{series.name}", colour))

@@ -1,4 +1,4 @@
-"""Exploring a study's results."""
+"""The page for exploring a study's results, writing its reports and exporting a model."""
 
 import itertools
 import os
@@ -89,7 +89,7 @@ class ResultsPage(Page):
         if not results.passed:
             self.query_one(Tabs).active = "to-checks"
 
-    def at_stake(self) -> str:
+    def quit_warning(self) -> str:
         return "A file is still being written." if self._busy else ""
 
     def on_resize(self) -> None:
@@ -112,7 +112,7 @@ class ResultsPage(Page):
         self._sort(event.column_index, self._sorting == (event.column_index, False))
 
     def action_sort(self) -> None:
-        """The first press gives what is most wanted: the best method on top."""
+        """Sort by the next column. The first press sorts by the main score, which puts the best method on top."""
         column = self._sorting[0]
         self._sort(self._first_score if column < 0 else (column + 1) % len(self._table.header), False)
 
@@ -166,7 +166,7 @@ class ResultsPage(Page):
             if self._results.measures[0] in self._results.lower_is_better
             else ""
         )
-        tested = " · † unlikely to be chance (paired t-test, Holm p < 0.05)" if self._results.holds_out else ""
+        tested = " · † significant (paired t-test, Holm p < 0.05)" if self._results.holds_out else ""
         return f"* best{tested}{lower}"
 
     def _work(self, doing: str, work: Callable[[], str]) -> None:
@@ -188,7 +188,7 @@ class ResultsPage(Page):
         text, table = self._table, self.query_one(DataTable).clear(columns=True)
         for x, title in enumerate(text.header):
             arrow = "▼▲"[self._sorting[1]] if x == self._sorting[0] else ""
-            # Two lines keep the columns narrow enough for 80 cells.
+            # Two-line headings keep the table narrow enough for an 80-column terminal.
             top, _, bottom = title.rpartition(" ")
             table.add_column(
                 cell(f"{top}\n{bottom}{arrow}", number=bool(text.columns[x].format)),
@@ -234,7 +234,7 @@ def _panel_of_topics(results: Results, row: Row, width: int) -> Content:
         reason = (
             "This is the baseline. Choose another method to see"
             if row.method == results.baseline
-            else "There are no held-out figures for"
+            else "There are no held-out scores from which to count"
         )
         return plain(f"{reason} its wins and losses.", "dim")
     wins, losses = [pair for pair in gains if pair[1] > 1e-12], [pair for pair in reversed(gains) if pair[1] < -1e-12]

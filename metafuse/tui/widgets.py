@@ -1,4 +1,4 @@
-"""Text for widgets. What users typed is never read as markup."""
+"""Checkbox widgets, and helpers that build text for widgets without reading users' text as markup."""
 
 from collections.abc import Collection, Mapping
 from typing import ClassVar

@@ -38,9 +38,9 @@ def test_the_official_evaluators_values(name):
                 evaluate(name, expected["flags"])
             continue
         ours = evaluate(name, expected["flags"]).by_query
-        for query, figures in expected["result"].items():
-            sound = {key: 0 if float(value) == np.inf else value for key, value in figures.items()}
-            assert {key: ours[query][key] for key in figures} == pytest.approx(sound, abs=1e-6), expected["flags"]
+        for query, scores in expected["result"].items():
+            sound = {key: 0 if float(value) == np.inf else value for key, value in scores.items()}
+            assert {key: ours[query][key] for key in scores} == pytest.approx(sound, abs=1e-6), expected["flags"]
 
 
 def test_an_unanswered_query_never_earns_a_perfect_score():
@@ -65,13 +65,13 @@ def test_the_other_faults_are_not_repeated():
 
 @pytest.mark.parametrize(("patience", "stop"), [(0.5, 0.5), (0.8, 0.7), (1, 0), (0, 1)])
 def test_expected_targets_equal_a_sum_over_every_outcome(patience, stop):
-    cascade, chance = Cascade(patience=patience, stop=stop), np.array([0.9, 0.5, 0.2, 0.05, 1, 0])
+    cascade, probability = Cascade(patience=patience, stop=stop), np.array([0.9, 0.5, 0.2, 0.05, 1, 0])
     expected = sum(
-        np.where(outcome, chance, 1 - chance).prod() * cascade.target(np.array(outcome))
+        np.where(outcome, probability, 1 - probability).prod() * cascade.target(np.array(outcome))
         for outcome in itertools.product([0, 1], repeat=6)
     )
-    if_relevant, if_not = cascade.expected_targets(chance[None], np.ones((1, 6), bool))
-    assert (chance * if_relevant + (1 - chance) * if_not)[0] == pytest.approx(expected, abs=1e-9)
+    if_relevant, if_not = cascade.expected_targets(probability[None], np.ones((1, 6), bool))
+    assert (probability * if_relevant + (1 - probability) * if_not)[0] == pytest.approx(expected, abs=1e-9)
 
 
 def test_labels_by_author_under_both_definitions():

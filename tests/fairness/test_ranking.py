@@ -27,7 +27,7 @@ def ranked(name="run.jsonl", **options):
     return Path(name).read_text().splitlines()
 
 
-def figures(**options):
+def mean_scores(**options):
     ranked(**options)
     return mf.fair_evaluate("run.jsonl", FILES["sample"], sequence=FILES["sequence"], **GROUPS).means
 
@@ -50,7 +50,12 @@ def test_no_state_crosses_from_one_sequence_to_another(policy):
 
 
 def test_the_policies_trade_fairness_for_utility_as_they_should():
-    static, shuffle, hidden, known = figures(policy="static"), figures(policy="shuffle"), figures(), figures(**GROUPS)
+    static, shuffle, hidden, known = (
+        mean_scores(policy="static"),
+        mean_scores(policy="shuffle"),
+        mean_scores(),
+        mean_scores(**GROUPS),
+    )
     assert known["difference"] < hidden["difference"] < 0.7 * static["difference"]
     assert shuffle["utility"] < hidden["utility"] < static["utility"]
 
@@ -60,7 +65,7 @@ def test_true_relevance_is_met_almost_exactly():
         str(query["qid"]): {each["doc_id"]: each["relevance"] for each in query["documents"]} for query in sample()
     }
     Path(FILES["sequence"]).write_text("".join(f"{q}.{place},{q}\n" for q in range(25) for place in range(150)))
-    assert figures(estimates=mf.read_run(truth))["difference"] < 1e-4
+    assert mean_scores(estimates=mf.read_run(truth))["difference"] < 1e-4
 
 
 @pytest.mark.parametrize("covered", [[FILES["sample"]], [FILES["sample"], FILES["train"]]])
@@ -72,7 +77,9 @@ def test_a_good_fused_run_raises_utility(covered):
         for _ in "ab"
     ]
     mf.fuse(runs).save("fused.run")
-    assert figures(policy="balance", estimates="fused.run")["utility"] > 1.1 * figures(policy="balance")["utility"]
+    assert (
+        mean_scores(policy="balance", estimates="fused.run")["utility"] > 1.1 * mean_scores(policy="balance")["utility"]
+    )
 
 
 def test_the_samples_labels_are_never_used():
@@ -142,14 +149,14 @@ def test_bad_tables_are_refused_by_cause(metafuse):
     )
 
 
-def test_a_fairness_study_gives_the_commands_figures(metafuse):
+def test_a_fairness_study_gives_the_commands_scores(metafuse):
     files = "".join(f'{key} = "{name}"\n' for key, name in FILES.items())
     groups = "groups = { level = { path = 'doc-annotations.csv', column = 'DocLevel' }, each = {} }\n"
     Path("small.toml").write_text(
         f"[fairness]\n{files}{groups}[methods.A]\npolicy = 'shuffle'\n[methods.B]\nknow_groups = true\n"
     )
     metafuse("run", "small.toml")
-    held_out, expected = stored()["rows"][1]["held_out"], figures(**GROUPS)
+    held_out, expected = stored()["rows"][1]["held_out"], mean_scores(**GROUPS)
     assert list(held_out) == ["difference", "utility", "difference each"]
     assert held_out["difference"] == pytest.approx(expected["difference"])
     assert "Fairness against utility" in Path("results/small/report.html").read_text()

@@ -63,7 +63,7 @@ class Cluster:
 
 @pytest.fixture
 def cluster(tmp_path_factory):
-    """The study's searches crawl until there is a file called `go`, so that it cannot end too early."""
+    """The study's searches run slowly until a file called `go` exists, so that the study cannot end too early."""
     wait_for = json.dumps(str(Path("go").resolve()))
     write_scenario(f'[methods.Guess]\noptimizer = {{ name = "guess", wait_for = {wait_for} }}\nevaluations = 3000\n')
     cluster = Cluster(tmp_path_factory.mktemp("cluster"))
@@ -76,7 +76,7 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
-def test_a_cluster_that_loses_one_worker_and_then_all_gives_the_local_figures(metafuse, cluster):
+def test_a_cluster_that_loses_one_worker_and_then_all_gives_the_local_scores(metafuse, cluster):
     workers = [cluster.start_worker() for _ in range(2)]
     with distributed.Client(cluster.address) as client:
         client.wait_for_workers(2, timeout=120)

@@ -40,7 +40,7 @@ def contents(folder="."):
 
 
 def refusal(metafuse, *arguments):
-    """The message of a command that must be refused with nothing touched."""
+    """Check that a command is refused and changes no file, and return its error message."""
     before = contents()
     said = metafuse(*arguments, code=2).stderr
     assert contents() == before

@@ -41,6 +41,17 @@ def test_users_text_stays_text_in_every_report(reports):
         assert f"'{NAME}" in {line["method"] for line in csv.DictReader(reports[name].splitlines())}
 
 
+@pytest.mark.parametrize("simulated", [True, False])
+def test_the_terminal_and_every_captioned_report_say_whether_the_data_is_simulated(files, metafuse, simulated):
+    data = "simulate = { topics = 10, depth = 50 }" if simulated else "qrels = 'qrels.txt'\nruns = ['runs/*']"
+    Path("small.toml").write_text(f"[data]\n{data}\n[methods.RRF]\nfusion = 'rrf'\n")
+    outputs = {"terminal": metafuse("run", "small.toml").stdout}
+    for name in ("summary.md", "summary.tex", "report.html"):
+        outputs[name] = Path("results/small", name).read_text(encoding="utf-8")
+    has_notice = {name: "The data is simulated" in text for name, text in outputs.items()}
+    assert has_notice == dict.fromkeys(outputs, simulated)
+
+
 def test_reports_are_redrawn_from_stored_results_alone(reports, metafuse):
     for name in REPORT_FILES:
         Path("results/small", name).unlink()

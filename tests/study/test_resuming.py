@@ -18,7 +18,7 @@ GUESS = '[methods.Guess]\noptimizer = {{ name = "guess", {} }}\nevaluations = {}
 
 
 def computed(metafuse, *options, code=0):
-    """The methods of the trials that a run has to work out."""
+    """Run the scenario, and return the methods of the trials that were computed and not reused."""
     said = metafuse("run", "small.toml", "--plugin", "guess.py", "--events", "-", *options, code=code).stdout
     return sorted(event["method"] for event in map(json.loads, said.splitlines()) if event["event"] == "trial_started")
 
@@ -92,7 +92,7 @@ def test_a_full_disk_loses_nothing(metafuse, monkeypatch):
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_an_interrupted_study_resumes_to_the_same_figures(metafuse, number, code):
+def test_an_interrupted_study_resumes_to_the_same_scores(metafuse, number, code):
     write_scenario(GUESS.format('wait_for = "go"', 3000))
     command = [sys.executable, "-m", "metafuse", "run", "small.toml", "--plugin", "guess.py", "--jobs", "1"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:

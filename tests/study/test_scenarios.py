@@ -10,7 +10,7 @@ from scipy import stats
 
 import metafuse as mf
 from metafuse.io import formats
-from metafuse.study.kinds.fusion.inputs import draw_members
+from metafuse.study.kinds.fusion.inputs import draw_runs
 from scenarios import figures, stored, write_scenario
 
 pytestmark = pytest.mark.usefixtures("files")
@@ -20,7 +20,7 @@ def sets(*overrides):
     return [part for each in overrides for part in ("--set", each)]
 
 
-def test_a_study_gives_the_figures_that_train_gives(metafuse, small):
+def test_a_study_gives_the_scores_that_train_gives(metafuse, small):
     metafuse("run", write_scenario())
     model = mf.train(*small, optimizer="de(population=10)", evaluations=60, folds=2, seed=1, measure=["AP", "nDCG@10"])
     results = stored()
@@ -105,7 +105,7 @@ def test_defaults_reach_swept_components_and_a_key_for_one_method_prevails(metaf
 
 
 def test_groups_and_then_runs_are_drawn_uniformly():
-    drawn = [run for [run] in draw_members({"a1": "a", "a2": "a", "a3": "a", "b": "b"}, 1, 1200, 0)]
+    drawn = [run for [run] in draw_runs({"a1": "a", "a2": "a", "a3": "a", "b": "b"}, 1, 1200, 0)]
     assert [drawn.count(run) / 1200 for run in ("a1", "b")] == pytest.approx([1 / 6, 1 / 2], abs=0.04)
 
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("files")
 
 
 def prepare():
-    """No search takes part, so the figures are the same on every machine."""
+    """The scenario uses no optimizer, so the scores are the same on every machine."""
     path = Path(write_scenario("[[expect]]\nmethod = 'RRF'\nat_least = 0.1\n"))
     path.write_text(
         re.sub(r"\[methods.DE\].*?= 60", "[methods.RRF]\nfusion = 'rrf'", path.read_text(), flags=re.DOTALL)

@@ -1,1 +1,1 @@
-"""The files of the TREC 2020 Fair Ranking Track."""
+"""Reading and writing the files of the TREC 2020 Fair Ranking Track."""

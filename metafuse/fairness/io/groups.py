@@ -30,8 +30,12 @@ Authors: TypeAlias = Mapping[str, Sequence[str]]
 
 @attrs.frozen
 class Groups:
-    """By document, as published, a document gives its exposure once to each of its labels, and those with none form
-    a group. By author, as in the track's text, it gives a share for each labelled author, and no more."""
+    """The groups that each document's exposure goes to, and its share in each.
+
+    With the unit "document", as in the published results, a document gives its exposure once to each of its labels, and
+    the unlabelled documents form a group. With the unit "author", as in the track's description, a document gives one
+    share for each labelled author, and unlabelled authors get nothing.
+    """
 
     shares: Mapping[str, Shares]
     unit: Unit = "document"
@@ -67,7 +71,10 @@ def groups_for(
     authors: Authors | None,
     on_bad_line: OnBadLine,
 ) -> Groups | None:
-    """The groups of a file that labels some of these documents, or None if each document is its own group."""
+    """Read a file of groups and check that it labels some of these documents.
+
+    Return None if each document is to be its own group.
+    """
     if path is None or path == EACH_DOCUMENT:
         if column or unit != "document":
             raise ParameterError("groups", "a group column or the author unit needs a file of groups")
@@ -84,7 +91,7 @@ def read_groups(
     authors: Authors | None = None,
     on_bad_line: OnBadLine = "error",
 ) -> Groups:
-    """From lines of an id and its labels, or from a `column` of a table. The ids are of documents or of authors."""
+    """Read groups from lines of an id and its labels, or from a table's `column`. Ids are of documents or authors."""
     if unit not in ("document", "author"):
         raise InputError(unknown("unit", unit, ["document", "author"]))
     triples, counts, faults = (
@@ -99,7 +106,7 @@ def read_groups(
         if not counts:
             raise faults.refusal(
                 None,
-                "these are labels of documents; the author-level figure needs labels of authors, with --paper-authors",
+                "these are labels of documents; the author-level score needs labels of authors, with --paper-authors",
             )
         return Groups(counts, unit, faults.label, faults.notes)
     by_document = _by_authorship(triples, authors, faults)
@@ -110,7 +117,7 @@ def read_groups(
 
 
 _Triples: TypeAlias = list[tuple[str | None, str | None, str]]
-"""Document, author and label; one of the ids may be unknown."""
+"""Triples of document, author and label. One of the two ids may be unknown."""
 
 
 def _read_lines(
@@ -122,7 +129,8 @@ def _read_lines(
         raise faults.refusal(None, "empty: it holds no labels")
     uses = Counter(cell for _, cells in lines for cell in cells[1:])
     for number, cells in lines[:5]:
-        # A heading is known by a name, or by being used nowhere else while the labels recur.
+        # A header is recognised by a known column name, or by cells that appear nowhere else although the labels
+        # repeat.
         unique = len(lines) > 3 * len(uses) and all(uses[cell] == 1 for cell in cells[1:]) and number == lines[0][0]
         if len(cells) > 2 and (unique or find_column(cells, f"{PAPER_NAMES} {AUTHOR_NAMES}") is not None):
             raise faults.refusal(
@@ -147,7 +155,7 @@ def _read_column(path: PathLike, column: str, on_bad_line: OnBadLine) -> tuple[_
     table.rows = rows.drop_nulls(["label", *(role for role, each in written.items() if each)])
     if not table.rows.height:
         raise table.faults.refusal(table.header.line, f"every label in the column {quoted(name)} is null")
-    # The track's table of documents counts each one's authors in a column for each label.
+    # The track's table of documents has a column for each label, which counts the document's authors with that label.
     counts: dict[str, dict[str, float]] = {}
     for label in sorted(set(table.rows["label"]) & set(table.header.names)):
         for document, count in table.with_numbers(label, "count").select("document", "count").drop_nulls().iter_rows():

@@ -1,4 +1,4 @@
-"""The track's tables: papers, their authors, and outside features."""
+"""Reading the track's tables of papers and authors, and tables of external features."""
 
 import attrs
 import polars as pl
@@ -21,7 +21,7 @@ class CheckedRows:
 
 
 def read_papers(path: PathLike, on_bad_line: OnBadLine = "error") -> CheckedRows:
-    """`document`, `title`, `year` and `citations`. Any but the first may be empty."""
+    """Read the columns `document`, `title`, `year` and `citations`. All but `document` may be empty."""
     table = read_columns(path, {"document": PAPER_NAMES, "title": "papertitle title"}, on_bad_line)
     optional = {"year": "paperyear year", "citations": "ncitations citations incitations citationcount"}
     for name, known in optional.items():
@@ -35,13 +35,13 @@ def read_papers(path: PathLike, on_bad_line: OnBadLine = "error") -> CheckedRows
 
 
 def read_authors(path: PathLike, on_bad_line: OnBadLine = "error") -> tuple[dict[str, list[str]], tuple[str, ...]]:
-    """Each document's authors. An empty id is no author, and a repeated one counts once."""
+    """Read each document's authors, and return them with any warnings. Empty and repeated author ids are ignored."""
     table = read_columns(path, {"document": PAPER_NAMES, "author": AUTHOR_NAMES}, on_bad_line)
     return grouped(table.rows.select("document", whole_number_as_text("author")).drop_nulls()), table.faults.notes
 
 
 def read_features(path: PathLike, on_bad_line: OnBadLine = "error") -> CheckedRows:
-    """`query`, `document`, and every other column that holds numbers."""
+    """Read the columns `query` and `document`, and every other numeric column."""
     table = read_columns(path, {"query": TOPIC_NAMES, "document": PAPER_NAMES}, on_bad_line)
     names = [name for name in table.others if name and table.is_numeric(name)]
     for name in [name for name in names if find_column([name], LABEL_NAMES) is not None]:
@@ -55,7 +55,7 @@ def read_features(path: PathLike, on_bad_line: OnBadLine = "error") -> CheckedRo
 
 
 def whole_number_as_text(column: str) -> pl.Expr:
-    """pandas writes a column of whole numbers that has gaps as 8752.0."""
+    """Turn an id such as 8752.0 back into 8752. pandas writes integers that way if their column has missing values."""
     return pl.col(column).str.replace(r"^(-?\d+)\.0+$", "$1")
 
 

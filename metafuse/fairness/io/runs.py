@@ -1,4 +1,4 @@
-"""Fair runs: many rankings for each query."""
+"""Reading, validating and writing fair runs, which have many rankings for each query."""
 
 import itertools
 import json
@@ -28,7 +28,7 @@ RETRIEVAL_DEPTH = 100
 
 @attrs.frozen(eq=False)
 class Rankings:
-    """One query's rankings: a row for each, of places in `documents`, padded with NOTHING."""
+    """The rankings of one query. Each row is a ranking, as indices into `documents` padded with `NOTHING`."""
 
     documents: Sequence[str]
     rows: Ints
@@ -39,17 +39,47 @@ class Rankings:
 
 @attrs.frozen(eq=False)
 class FairRun:
+    """A run with a ranking for each impression of each query, as `fair_rank` returns it.
+
+    `len(run)` is the number of rankings. The run can be passed to `fair_evaluate` without being saved.
+
+    Attributes:
+        label: The name of the run in messages.
+        queries: The rankings of each query.
+        notes: Warnings from reading or producing the run.
+        about: How `fair_rank` made the run: its "policy", its "signal_weights" and its "training" scores.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> import metafuse as mf
+        >>> from metafuse.fairness.simulator import FILES, FairSimulation
+        >>> with tempfile.TemporaryDirectory() as name:
+        ...     folder = pathlib.Path(name)
+        ...     FairSimulation(queries=10, impressions=5).write(folder)
+        ...     run = mf.fair_rank(**{key: folder / file for key, file in FILES.items()}, policy="static")
+        ...     run.save(folder / "run.jsonl")
+        ...     lines = (folder / "run.jsonl").read_text().splitlines()
+        >>> len(run), len(lines)
+        (50, 50)
+    """
+
     label: str
     queries: dict[str, Rankings]
     notes: tuple[str, ...] = ()
     about: dict[str, Any] = attrs.Factory(dict)
-    """How it was made."""
 
     def __len__(self) -> int:
         return sum(len(each.rows) for each in self.queries.values())
 
     def save(self, path: PathLike) -> None:
-        """Write the track's JSON Lines."""
+        """Write the run in the track's JSON Lines format, with one ranking on each line.
+
+        Args:
+            path: The file to write. An existing file is replaced.
+
+        Raises:
+            InputError: If the file cannot be written.
+        """
         with atomic_output(path) as file:
             file.writelines(text.encode() for _, text in sorted(self._lines()))
 
@@ -63,7 +93,10 @@ class FairRun:
 
 
 def validate(run: FairRun, sample: Sample, sequence: Sequence[Impression], task: str) -> None:
-    """Every position is answered once, for its query: with exactly the candidates, or with at most 100 documents."""
+    """Check that the run answers every position of the sequence once, and for the right query.
+
+    In re-ranking, a ranking must hold exactly the query's candidates. In retrieval, it may hold at most 100 documents.
+    """
     due, faults = {each.position: each.query for each in sequence}, []
     for query, rankings in run.queries.items():
         candidates = sample.queries[query].labels
@@ -99,7 +132,7 @@ def validate(run: FairRun, sample: Sample, sequence: Sequence[Impression], task:
 
 
 def read_fair_run(source: PathLike | Run | FairRun, sample: Sample, reading: Reading) -> FairRun:
-    """The track's JSON Lines, its converted run (`qid impression document rank score [tag]`), or any ordinary run."""
+    """Read the track's JSON Lines, a converted run (`qid impression document rank score [tag]`) or an ordinary run."""
     if isinstance(source, FairRun):
         if strange := [query for query in source.queries if query not in sample.queries]:
             raise InputError(f"{source.label}: {unknown_query(strange[0], sample)}")
@@ -113,7 +146,8 @@ def read_fair_run(source: PathLike | Run | FairRun, sample: Sample, reading: Rea
         if is_json_lines(file) and (b'"ranking"' in file.start or b'"qid"' in file.start):
             _read_json_lines(file, collector)
             return collector.finished()
-        # Telling the other two apart takes a pass of its own, and a pipe can be read only once.
+        # Telling a converted run from an ordinary one takes an extra pass. A pipe can be read only once, so work on a
+        # copy.
         with tempfile.TemporaryDirectory() as folder:
             (copy := Path(folder, "run")).write_bytes(file.read())
             _read_columns(copy, run_name(source), collector)
@@ -190,7 +224,10 @@ def _read_columns(path: Path, name: str, collector: _Collector) -> None:
 
 
 def _is_converted(file: Source, first_lines: dict[str, int]) -> bool:
-    """An ordinary run has a tag, scores that differ, and Q0 or one number as every line's second field."""
+    """True for a converted run.
+
+    An ordinary run has a tag, varying scores, and the same second field (Q0 or a number) on every line.
+    """
     impressions, scores, tagged = set[str](), set[str](), False
     for number, text in filled_lines(file):
         fields = text.split()

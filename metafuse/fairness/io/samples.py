@@ -1,4 +1,4 @@
-"""Samples: queries with their candidates and, if judged, their grades. And the sequences that repeat them."""
+"""Reading samples (queries with their candidates and any relevance labels) and sequences of impressions."""
 
 import re
 from collections.abc import Mapping
@@ -18,9 +18,9 @@ class Query:
     id: str
     text: str
     labels: dict[str, int | None]
-    """The candidates in the order given; None for one that is not judged."""
+    """The relevance label of each candidate, in the file's order. It is None for an unjudged candidate."""
     numbered: bool = False
-    """Whether the id was a JSON number, as it must be again in a run."""
+    """True if the id was a JSON number, in which case a run must also write it as a number."""
     group_labels: dict[str, list[str]] = attrs.Factory(dict)
     """The group labels of its documents, which converted judgments carry."""
 
@@ -38,10 +38,13 @@ class Sample:
 
 @attrs.frozen
 class Impression:
-    """One asking of a query."""
+    """One occasion on which a query is asked."""
 
     position: str
-    """As `sequence.position`. It stays text, since 3.1 is not 3.10."""
+    """The position, written as `sequence.position`.
+
+    It is kept as text, because 3.1 and 3.10 are different positions.
+    """
     query: str
 
     @property
@@ -57,7 +60,7 @@ def read_sample(
     candidates: bool = True,
     relevant_only: bool = False,
 ) -> Sample:
-    """The track's JSON Lines, its converted judgments (`qid [labels] document grade`), or plain qrels."""
+    """Read the track's JSON Lines, its converted judgments (`qid [groups] document label`), or plain qrels."""
     queries: dict[str, Query] = {}
     with Source(path) as file:
         faults, as_json, first = Faults(file.label, Reading(on_bad_line=on_bad_line)), is_json_lines(file), None
@@ -80,7 +83,7 @@ def read_sample(
 def read_sequence(
     path: PathLike, sample: Sample, on_bad_line: OnBadLine = "error"
 ) -> tuple[list[Impression], tuple[str, ...]]:
-    """The impressions in the file's order, and what to warn of."""
+    """Read the impressions in the file's order, and return them with any warnings."""
     impressions: dict[str, Impression] = {}
     with Source(path) as file:
         faults = Faults(file.label, Reading(on_bad_line=on_bad_line))
@@ -134,10 +137,11 @@ def _add_query(queries: dict[str, Query], text: str, candidates: bool) -> None:
 def _add_judgment(queries: dict[str, Query], text: str, relevant_only: bool) -> None:
     fields = text.split()
     if len(fields) not in (3, 4):
-        raise BadLine("wrong number of fields", f"{quoted(text)} is neither JSON nor `qid labels document grade`")
+        raise BadLine("wrong number of fields", f"{quoted(text)} is neither JSON nor `qid groups document label`")
     name, *group_labels, document, label = fields
     query = queries.setdefault(name, Query(name, "", {}))
-    # As in the official evaluator, a document judged twice keeps the last grade that counts, and all its labels.
+    # As in the official evaluator, a document that is judged twice keeps the last relevance label that counts, and all
+    # its group labels.
     if _relevance_label(label) > 0 or not relevant_only:
         query.labels[document] = _relevance_label(label)
         query.group_labels.setdefault(document, []).extend(re.split("[|,]", group_labels[0]) if group_labels else [])

@@ -1,4 +1,4 @@
-"""From evidence to probabilities of relevance, calibrated on the training queries."""
+"""Turning relevance signals into probabilities of relevance, calibrated on the training queries."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _FOLDS = 5
 
 @attrs.frozen(eq=False)
 class RelevanceModel:
-    """A logistic regression on each signal, as it is and standardised within its query."""
+    """A logistic regression that uses each signal twice: raw, and standardised within its query."""
 
     families: Sequence[Family]
     centre: Floats
@@ -39,7 +39,7 @@ class RelevanceModel:
         return cls(families, centre, scale, weights, float(intercept))
 
     def terms(self, evidence: Evidence) -> Floats:
-        """Each candidate's logit in parts: its query's level, and then how each family sets it apart from that."""
+        """Split each candidate's logit into its query's mean logit and each family's deviation from that mean."""
         inputs = _inputs(evidence, self.families)
         parts = np.nan_to_num((np.hstack(inputs) - self.centre) / self.scale).clip(-10, 10) * self.weights
         by_family = np.add.reduceat(parts, np.cumsum([0, *(each.shape[1] for each in inputs[:-1])]), axis=1)
@@ -48,7 +48,7 @@ class RelevanceModel:
 
 
 def held_out_terms(evidence: Evidence, families: Sequence[Family]) -> Floats:
-    """The terms of the training queries, each from a model that did not see it, and so no better than on new ones."""
+    """Compute each training query's terms with a model that did not see it, so that they are not optimistic."""
     places = [str(place) for place in range(len(evidence.queries))]
     terms = RelevanceModel.fit(evidence, families).terms(evidence)
     for split in k_fold(places, min(_FOLDS, len(places))) if len(places) > 1 else ():
@@ -84,7 +84,7 @@ def _query_means(values: Floats, bounds: Ints) -> Floats:
 
 
 def are_labels(estimates: Run, training: Sample) -> bool:
-    """Whether they are the training queries' very judgments, and not some classifier's guesses."""
+    """True if the estimates equal the training queries' judgments, and so are not a classifier's predictions."""
     given = estimates.to_dict()
     return all(
         given[name].get(document, 0) == (label > 0)
@@ -96,7 +96,10 @@ def are_labels(estimates: Run, training: Sample) -> bool:
 
 
 def as_probabilities(estimates: Run, evidence: Evidence, own: list[Floats]) -> tuple[list[Floats], str]:
-    """For each query its candidates' probabilities, and a note of how they were had. `own` are the model's."""
+    """Convert the estimates to probabilities for each query's candidates, and return a note that says how.
+
+    `own` holds the relevance model's probabilities.
+    """
     given = estimates.to_dict()
     scores = [
         np.array([given.get(query.id, {}).get(each, -np.inf) for each in documents])
@@ -104,12 +107,16 @@ def as_probabilities(estimates: Run, evidence: Evidence, own: list[Floats]) -> t
     ]
     answered = [index for index, query in enumerate(evidence.queries) if query.id in given]
     values, found = estimates.values, list(own)
-    # Fused scores may lie between 0 and 1 too, but then they seldom add up to the relevant documents to expect.
+    # Fused scores may also lie between 0 and 1, but they seldom sum to the expected number of relevant documents.
     ratio = sum(scores[i].clip(0).sum() for i in answered) / max(1e-9, sum(own[i].sum() for i in answered))
     literal = np.isin(values, (0, 1)).all() or (values.min() >= 0 and values.max() <= 1 and 0.6 < ratio < 1 / 0.6)
     for index in answered:
         found[index] = scores[index].clip(0) if literal else _in_order_of(scores[index], own[index])
-    how = "are taken as probabilities" if literal else "give the order only, and our model the probability at each rank"
+    how = (
+        "are taken as probabilities"
+        if literal
+        else "give the order only, and the relevance model gives the probability at each rank"
+    )
     return found, f"{estimates.label}: its scores {how}, without calibration on the training queries"
 
 

@@ -1,4 +1,4 @@
-"""Evidence of relevance for the candidates of some queries, from what the track supplies."""
+"""Computing relevance signals for each query's candidates, from titles, metadata, features and estimates."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,10 @@ Family: TypeAlias = Literal["title", "metadata", "features", "estimates"]
 
 @attrs.frozen(eq=False)
 class Evidence:
-    """A row for each candidate; query i owns those from `bounds[i]` to `bounds[i + 1]`. NaN is a missing value."""
+    """The signals of all candidates, one row each.
+
+    Query i has rows `bounds[i]` to `bounds[i + 1]`, and NaN marks a missing value.
+    """
 
     queries: Sequence[Query]
     documents: Sequence[Sequence[str]]
@@ -38,7 +41,7 @@ class TitleIndex:
         self.papers = papers
         self._titles = [_tokens(title or "") for title in papers["title"]]
         self._bm25 = bm25s.BM25(k1=1.2, b=0.75)
-        # One made-up word in every title, as the library cannot index a corpus that has no words at all.
+        # Give each empty title a placeholder token, because bm25s cannot index a corpus that has no words at all.
         self._bm25.index([tokens or ["\0"] for tokens in self._titles], show_progress=False)
         self._rows = {document: row for row, document in enumerate(papers["document"])}
 
@@ -47,7 +50,7 @@ class TitleIndex:
         return np.asarray(self._bm25.get_scores(known) if known else np.zeros(len(self._titles)), float)
 
     def search(self, query: Query, estimates: Run | None) -> list[str]:
-        """The best of the whole corpus: an outside run's documents if there is one, then those of BM25."""
+        """Retrieve candidates from the corpus: first the documents of `estimates`, if given, then the best by BM25."""
         span = estimates.spans.get(query.id) if estimates else None
         found = estimates.documents[span].to_list() if estimates and span else []
         best = np.argsort(-self.scores(query.text), kind="stable")[:RETRIEVAL_DEPTH]

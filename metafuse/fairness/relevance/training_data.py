@@ -1,4 +1,4 @@
-"""Everything that a policy may know: the training sample, the corpus, and perhaps the groups."""
+"""The data that a policy may learn from: the training sample, the papers and authors, and any features or estimates."""
 
 import functools
 import itertools
@@ -50,7 +50,7 @@ class TrainingData:
         return cls(training, corpus.rows, authors, table.rows if table else None, run, notes)
 
     def covers_training(self, pairs: pl.DataFrame) -> bool:
-        """Whether a table that starts with query and document speaks of at least half of the training queries."""
+        """True if a table, whose first columns are query and document, covers at least half of the training queries."""
         queries = self.training.queries
         ours = pairs.filter(pl.nth(0).is_in(list(queries))).select(pl.nth(0, 1))
         return 2 * len({query for query, document in ours.iter_rows() if document in queries[query].labels}) >= len(
@@ -63,7 +63,7 @@ class TrainingData:
         return [f"{self.training.label}: {note}"] if shared else []
 
     def without(self, sample: Sample) -> "TrainingData":
-        """The same, less any training query that is to be answered."""
+        """Return a copy without the training queries that are also in the sample."""
         shared = self._shared_with(sample)
         kept = {name: query for name, query in self.training.queries.items() if name not in shared}
         if not kept:
@@ -71,7 +71,10 @@ class TrainingData:
         return attrs.evolve(self, training=attrs.evolve(self.training, queries=kept)) if shared else self
 
     def _shared_with(self, sample: Sample) -> set[str]:
-        """Queries are matched by their text, since two samples may number theirs alike or differently."""
+        """Find the training queries that are also in the sample.
+
+        They are matched by text, because ids in two samples need not correspond.
+        """
         for each in (self.training, sample):
             if not any(query.text for query in each.queries.values()):
                 raise InputError(f'{each.label}: its queries have no text; give JSON Lines with the key "query"')
@@ -80,7 +83,8 @@ class TrainingData:
 
     @functools.cached_property
     def index(self) -> TitleIndex:
-        return TitleIndex(self.papers.sort("document"))  # so that ties do not fall by the order of the file
+        # Sort by id, so that ties are not broken by the order of the file.
+        return TitleIndex(self.papers.sort("document"))
 
     @functools.cached_property
     def communities(self) -> dict[str, int]:
@@ -90,14 +94,15 @@ class TrainingData:
         graph = networkx.Graph()
         for authors in self.authors.values():
             graph.add_nodes_from(authors)
-            # A paper of a thousand authors would make half a million edges, and says little of any pair.
+            # Use only the first 50 authors. A paper with a thousand would add half a million edges, and says little
+            # about any pair of them.
             graph.add_edges_from(itertools.combinations(authors[:50], 2))
         found = networkx.community.louvain_communities(networkx.convert_node_labels_to_integers(graph), seed=0)
         names = list(graph)
-        return {names[author]: number for number, members in enumerate(found) for author in members}
+        return {names[author]: number for number, community in enumerate(found) for author in community}
 
     def membership(self, groups: Groups | None, kind: UnitKind, document: str) -> Mapping[str, float]:
-        """A document with no author is its own author and its own community."""
+        """Return a document's units of one kind. A document with no author is its own author and its own community."""
         if kind == "group":
             if groups is None:
                 raise InputError("this policy is set to balance groups, but none were given")

@@ -1,4 +1,4 @@
-"""The kinds of study. Each is a folder here whose `__init__.py` sets `KIND`, and needs no mention elsewhere."""
+"""Finding the kinds of study. Each is a subpackage whose `__init__.py` sets `KIND`; it needs no registration."""
 
 import importlib
 import pkgutil

@@ -1,4 +1,4 @@
-"""What a kind of study must supply. Sweeps, resuming, clusters, statistics and reports are common to all kinds."""
+"""The interface of a kind of study. Sweeps, resuming, clusters, statistics and reports are shared by all kinds."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ from metafuse.study.trials import Case, Description, Display, TomlTable, Trial, 
 
 @attrs.frozen(kw_only=True)
 class Loss(Measure):
-    """Stands for any score of a study for which lower is better."""
+    """A placeholder measure for any score of a study for which lower is better."""
 
     lower_is_better: ClassVar[bool] = True
 
@@ -30,9 +30,9 @@ class Outline:
     dimensions: Sequence[int]
     """The sizes of the spaces that an optimizer may have to search."""
     facts: dict[str, str]
-    """A few lines for a preview, by their headings."""
+    """Short facts about the study for its preview, keyed by heading."""
     training_measures: Collection[str] | None = None
-    """The measures that have a training score, if not all of them."""
+    """The measures that have a training score, or None if all of them do."""
     data_keys: Sequence[str] = ()
     """The sweep keys that change the data and not a method."""
     cases: int = 1
@@ -43,14 +43,15 @@ class Outline:
 
 
 class StudyKind:
-    """A subclass sets the class variables, and defines `outline`, `resolve`, `load`, `cases` and `run`.
+    """The base class of the kinds of study.
 
-    It is pickled after `load`, to reach a cluster's workers.
+    A subclass sets the class variables, and defines `outline`, `resolve`, `load`, `cases` and `run`. An instance is
+    pickled after `load`, to be sent to a cluster's workers.
     """
 
     name: ClassVar[str]
     table: ClassVar[str | None]
-    """A scenario is of this kind if it has this table. The kind with None takes the other scenarios."""
+    """The TOML table that marks a scenario as this kind. The kind whose table is None takes all other scenarios."""
     scenario_keys: ClassVar[type[Scenario]]
     method_keys: ClassVar[type]
     """An attrs class whose fields are the keys of a method's table."""
@@ -85,13 +86,16 @@ class StudyKind:
         raise NotImplementedError
 
     def uses_seed(self, settings: TomlTable) -> bool:
-        """False lets all the seeds share one trial."""
+        """True if the method's results depend on the seed. If they do not, all the seeds share one trial."""
         return True
 
     def check(self, settings: TomlTable) -> list[str]:
-        """Refuse a method that the data would mislead, and warn of anything here that changes its results."""
+        """Raise `InputError` if the data is unsuitable for the method.
+
+        Return warnings of anything affecting its results.
+        """
         return []
 
     def export(self, settings: TomlTable, path: Path, jobs: int) -> str:
-        """Fit a method on all the data, save what it gives, and say in words what was written."""
+        """Fit a method on all the data, save its model or run, and return a description of what was written."""
         raise InputError("this kind of study has no model to save")

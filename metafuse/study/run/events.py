@@ -1,4 +1,4 @@
-"""What a running study tells the world. Every display and log is built from these alone."""
+"""The events that a running study emits, and a tally of them. Progress displays and logs use only these events."""
 
 import re
 import time
@@ -54,7 +54,7 @@ class TrialProgressed(TrialEvent):
 @attrs.frozen
 class TrialFinished(TrialEvent):
     reused: bool
-    """Its work was done before: in an earlier run, or for another row of this one."""
+    """True if the trial's result was already known, from an earlier execution of the study or from another row."""
     held_out: dict[str, float] | None
     training: dict[str, float]
     evaluations: int
@@ -76,6 +76,7 @@ class StudyFinished(Event):
 
 
 def as_record(event: Event) -> dict[str, Any]:
+    """Convert an event to the JSON object that the event log holds."""
     name = re.sub(r"(?<!^)(?=[A-Z])", "_", type(event).__name__).lower()
     fields = attrs.asdict(event, recurse=False, filter=lambda field, _: field.name not in ("results", "history"))
     return {"event": name, **fields}
@@ -83,13 +84,15 @@ def as_record(event: Event) -> dict[str, Any]:
 
 @attrs.define
 class MethodTally:
+    """The progress of one method. `held_out` and `training` hold sums of scores over its finished trials."""
+
     trials: int
     finished: int = 0
     failed: int = 0
     held_out: Counter[str] = attrs.Factory(Counter)
     training: Counter[str] = attrs.Factory(Counter)
     curve: list[list[float]] = attrs.Factory(list)
-    """That of its latest trial."""
+    """The convergence curve of the method's latest trial."""
     curve_key: str = ""
 
     def mean(self, sums: Counter[str], measure: str) -> float | None:
@@ -98,6 +101,8 @@ class MethodTally:
 
 @attrs.define
 class Tally:
+    """The progress of a whole study, accumulated from its events."""
+
     methods: dict[str, MethodTally] = attrs.Factory(dict)
     measures: list[str] = attrs.Factory(list)
     trials: int = 0

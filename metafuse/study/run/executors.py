@@ -1,4 +1,4 @@
-"""Where trials run: on threads here, or on a Dask cluster."""
+"""Running trials on local threads or on a Dask cluster."""
 
 import contextlib
 import importlib
@@ -27,10 +27,10 @@ _PROBE_SECONDS = 2
 
 
 ResultOrError: TypeAlias = TrialResult | str
-"""A trial's outcome, or why it failed."""
+"""A trial's result, or the error message if it failed."""
 _unpacking = threading.Lock()
 _unpacked: "weakref.WeakKeyDictionary[io.BytesIO, tuple[Registry, StudyKind]]" = weakref.WeakKeyDictionary()
-"""On a worker, each study's data. An entry goes when the cluster drops the study."""
+"""A worker's cache of each study's unpickled data. An entry is removed when the cluster releases the study."""
 
 
 @attrs.frozen
@@ -45,7 +45,7 @@ class Workers:
 @contextlib.contextmanager
 def on_threads(kind: StudyKind, jobs: int, trials: int) -> Iterator[Workers]:
     threads = ThreadPoolExecutor(jobs, "trial")
-    # With fewer trials than threads, the spare ones go to the kernel.
+    # If there are fewer trials than threads, each trial uses the spare threads in its scoring kernel.
     inner = max(1, jobs // max(1, trials))
     try:
         yield Workers(lambda trial, progress: threads.submit(_attempt, kind, trial, progress, inner), jobs)
@@ -55,9 +55,10 @@ def on_threads(kind: StudyKind, jobs: int, trials: int) -> Iterator[Workers]:
 
 @contextlib.contextmanager
 def on_cluster(client: Any, kind: StudyKind) -> Iterator[Workers]:
-    """The data goes to every worker once, with the source of any loose plugins. No disk is shared.
+    """Send the data and the source of any single-file plugins to each worker once, so no shared disk is needed.
 
-    The scheduler unpickles every task. Ours hold only bytes and a plain function, so it does not need metafuse.
+    The scheduler unpickles every task. These tasks hold only bytes and a plain function, so the scheduler does not need
+    metafuse installed.
     """
     from distributed.protocol.pickle import dumps
 
@@ -82,9 +83,11 @@ def on_cluster(client: Any, kind: StudyKind) -> Iterator[Workers]:
         except Exception:
             raise lost from None
 
-    packed = dumps(registry) + dumps(kind)  # the registry is first, because it loads the plugins that the data uses
+    # The registry comes first, because unpickling it loads the plugins that the data refers to.
+    packed = dumps(registry) + dumps(kind)
     with reaching_scheduler(), warnings.catch_warnings(action="ignore"):  # Dask warns of large tasks
-        # Scattered data is lost with its workers. The scheduler keeps a task, and repeats it on a new worker.
+        # Submit the data as a task. Scattered data would be lost with its workers, whereas the scheduler keeps a task
+        # and repeats it on a new worker.
         data = client.submit(io.BytesIO, packed, pure=False)
         capacity = 4 * max(1, sum(client.nthreads().values()))
     del packed
@@ -141,7 +144,8 @@ def connected(address: str) -> Iterator[Any]:
 def _attempt(kind: StudyKind, trial: Trial, progress: Progress, jobs: int) -> ResultOrError:
     try:
         result = kind.run(trial, progress, jobs)
-        json.dumps(attrs.asdict(result, recurse=False), allow_nan=False)  # what cannot be stored has failed
+        # A result that cannot be stored as JSON counts as a failed trial.
+        json.dumps(attrs.asdict(result, recurse=False), allow_nan=False)
         return result
     except (Exception, SystemExit) as error:
         return explained(error)
@@ -156,7 +160,7 @@ def _attempt_remotely(data: io.BytesIO, task: bytes) -> ResultOrError:
     trial, code = pickle.loads(task)
     try:
         if code_fingerprint(registry, trial.variant.settings, ()) != code:
-            return "the worker has other code than this machine; install the same metafuse and plugins on both"
+            return "the worker's code differs from this machine's; install the same metafuse and plugins on both"
     except MetafuseError as error:
         return f"on the worker: {error}"
     return _attempt(kind, trial, lambda spent, best: None, 1)

@@ -1,4 +1,4 @@
-"""Hashes of the code behind a trial, so that changed code is never answered from stored results."""
+"""Hashes of the code that a trial depends on, so that a stored result is not reused after that code changes."""
 
 import ast
 import contextlib
@@ -41,7 +41,7 @@ def _core_hash() -> str:
 
 @functools.cache
 def _plugin_hash(package: str, loose_source: bytes) -> str:
-    """A plugin's whole package, and every module of the user's own that it imports, however late."""
+    """Hash a plugin's whole package and each of the user's own modules that it imports, even inside a function."""
     sources = [loose_source, *(map(Path.read_bytes, _files_of(package)) if package != SHIPPED else ())]
     seen = {package, SHIPPED}
     for source in sources:
@@ -54,7 +54,7 @@ def _plugin_hash(package: str, loose_source: bytes) -> str:
 def _files_of(package: str, *, libraries: bool = True) -> list[Path]:
     try:
         spec = importlib.util.find_spec(package)
-    except ValueError:  # a loose file, which has no spec
+    except ValueError:  # a single-file plugin has no module spec
         return []
     if spec is None:
         return []
@@ -64,7 +64,7 @@ def _files_of(package: str, *, libraries: bool = True) -> list[Path]:
 
 
 def _is_library(place: Path) -> bool:
-    """True for an installed package. Following the imports of NumPy alone would parse thousands of files.
+    """True for an installed package. These are skipped: following NumPy's imports would parse thousands of files.
 
     Libraries may lie outside this environment: in the system's or the user's site-packages, or on PYTHONPATH.
     """

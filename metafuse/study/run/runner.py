@@ -1,4 +1,4 @@
-"""Running a study. Each trial is stored as it ends, so that no interruption loses more than those under way."""
+"""Running a study. Each trial is stored when it ends, so an interruption loses only the trials in progress."""
 
 import contextlib
 import functools
@@ -46,7 +46,7 @@ class Runner:
         self._errors: dict[str, str] = {}
 
     def cancel(self) -> None:
-        """Ask it to stop, from any thread. The events still end with `StudyFinished`."""
+        """Ask the study to stop. Any thread may call this, and the events still end with `StudyFinished`."""
         self._cancelled.set()
 
     def check_log(self, path: str) -> None:
@@ -59,12 +59,14 @@ class Runner:
 
     def events(self) -> Generator[Event, None, None]:
         with locked(self.out):
-            self._store.check()  # again, since another command may have written here before the lock was taken
+            # Check again, because another command may have written to the folder before the lock was taken.
+            self._store.check()
             yield from self._events()
 
     def _events(self) -> Iterator[Event]:
         with contextlib.ExitStack() as stack:
-            stack.callback(self.cancel)  # so that no thread outlives a consumer that gave up
+            # If the caller stops reading events, cancel the study so that no thread keeps running.
+            stack.callback(self.cancel)
             client = stack.enter_context(executors.connected(self._scheduler)) if self._scheduler else None
             if not (data := self._load()):
                 yield events.StudyFinished("cancelled", False, None)
@@ -73,26 +75,27 @@ class Runner:
             yield from map(events.Notice, description.notes)
             trials = self.study.trials(loaded)
             self._store.claim()
-            twins: dict[str, list[Trial]] = {}
-            # Case by case: every method gets results early, and neighbours share their set-up.
+            trials_by_key: dict[str, list[Trial]] = {}
+            # Order the trials by case, so that every method gets results early and consecutive trials share their
+            # set-up.
             for trial in sorted(trials, key=lambda each: (each.case.draw, each.case.runs, each.seed, each.case.fold)):
-                twins.setdefault(trial.key, []).append(trial)
-            self._results = {key: result for key in twins if (result := self._store.get(key))}
-            reused = sum(len(twins[key]) for key in self._results)
+                trials_by_key.setdefault(trial.key, []).append(trial)
+            self._results = {key: result for key in trials_by_key if (result := self._store.get(key))}
+            reused = sum(len(trials_by_key[key]) for key in self._results)
             by_method = Counter(trial.variant.method for trial in trials)
             yield events.StudyStarted(
                 self.study.title, list(self.study.outline.measures), len(trials), reused, dict(by_method)
             )
             for key, result in self._results.items():
-                yield from (_finished(trial, result, reused=True) for trial in twins.pop(key))
-            if twins:
+                yield from (_finished(trial, result, reused=True) for trial in trials_by_key.pop(key))
+            if trials_by_key:
                 self._store.remove_reports()
                 workers = (
                     executors.on_cluster(client, loaded)
                     if client
-                    else executors.on_threads(loaded, self._jobs, len(twins))
+                    else executors.on_threads(loaded, self._jobs, len(trials_by_key))
                 )
-                yield from self._execute(twins, stack.enter_context(workers))
+                yield from self._execute(trials_by_key, stack.enter_context(workers))
         results = summarise(self.study, description, trials, self._results, self._errors, self.out)
         self._store.put_results(results)
         yield events.StudyFinished(results.status, results.passed, results)
@@ -107,9 +110,9 @@ class Runner:
                 return loading.result()
         return None
 
-    def _execute(self, twins: dict[str, list[Trial]], workers: Workers) -> Iterator[Event]:
+    def _execute(self, trials_by_key: dict[str, list[Trial]], workers: Workers) -> Iterator[Event]:
         inbox: queue.SimpleQueue[Event | tuple[str, Future[ResultOrError]]] = queue.SimpleQueue()
-        waiting, running = iter(twins.values()), 0
+        waiting, running = iter(trials_by_key.values()), 0
         while not (self._cancelled.is_set() and inbox.empty()):
             while running < workers.capacity and not self._cancelled.is_set() and (same := next(waiting, None)):
                 future = workers.submit(same[0], self._reporter(same[0], inbox))
@@ -127,21 +130,21 @@ class Runner:
                 yield message
             else:
                 running -= 1
-                yield from self._ended(twins[message[0]], message[1], workers)
+                yield from self._ended(trials_by_key[message[0]], message[1], workers)
 
     def _ended(self, same: list[Trial], future: Future[ResultOrError], workers: Workers) -> Iterator[Event]:
         try:
-            ending = future.result()
+            result_or_error = future.result()
         except Exception as error:  # the cluster lost the trial
             yield from map(events.Notice, workers.check())  # a lost scheduler is not the trial's fault
-            ending = explained(error)
-        if isinstance(ending, TrialResult):
-            self._store.put(same[0].key, ending)
-            self._results[same[0].key] = ending
-            yield from (_finished(trial, ending, reused=trial is not same[0]) for trial in same)
+            result_or_error = explained(error)
+        if isinstance(result_or_error, TrialResult):
+            self._store.put(same[0].key, result_or_error)
+            self._results[same[0].key] = result_or_error
+            yield from (_finished(trial, result_or_error, reused=trial is not same[0]) for trial in same)
         elif not self._cancelled.is_set():
-            self._errors[same[0].key] = ending
-            yield from (events.TrialFailed(*_identity(trial), ending) for trial in same)
+            self._errors[same[0].key] = result_or_error
+            yield from (events.TrialFailed(*_identity(trial), result_or_error) for trial in same)
 
     def _reporter(self, trial: Trial, inbox: "queue.SimpleQueue[Any]") -> Progress:
         due, budget = 0.0, trial.variant.settings.get("evaluations", 0)

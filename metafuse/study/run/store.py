@@ -1,4 +1,4 @@
-"""A study's folder: whose it is, and every trial that has ever finished in it."""
+"""A study's results folder: which scenario owns it, its lock, its stored trials and its reports."""
 
 import contextlib
 import hashlib
@@ -72,11 +72,12 @@ class Store:
             raise InputError(f"{path}: the study needs this name for its results; choose another name for --events")
 
     def claim(self) -> None:
+        """Record in study.json that the folder belongs to this scenario."""
         hashes = list(_own_reports(self._folder).values())
         write_stored(self._folder / OWNER_FILE, self._owner | {"reports": hashes})
 
     def get(self, key: str) -> TrialResult | None:
-        """A trial that is missing or damaged is simply run again."""
+        """Return a stored result, or None if it is missing or damaged, in which case the trial runs again."""
         with contextlib.suppress(OSError, ValueError, TypeError):
             content = versioned(json.loads(self._path(key).read_bytes()), _FORMAT, _VERSION)
             if content.pop("check", None) == digest(key, content):
@@ -96,7 +97,7 @@ class Store:
             self.remove_reports()
 
     def remove_reports(self) -> None:
-        """Reports of earlier results must not pass for those of new ones."""
+        """Delete the reports of earlier results, so that they are not mistaken for reports of the new ones."""
         for name in _own_reports(self._folder):
             (self._folder / name).unlink()
 
@@ -104,7 +105,11 @@ class Store:
         return self._folder / "trials" / f"{key}.json"
 
     def _is_ours(self, owner: dict[str, str]) -> bool:
-        """The same file, however edited; or one of its name that is a copy of it on the same data, or has moved."""
+        """True if this scenario, or a moved or copied one, made the folder.
+
+        The name must match. The file may have been edited if it is in the same place; a copy must have the same content
+        and data folder; and a moved file must have the same title.
+        """
         same = {key for key, value in self._owner.items() if owner.get(key) == value}
         moved = "title" in same and not (self._folder.resolve() / str(owner.get("place"))).exists()
         return "name" in same and ("place" in same or "content" in same or moved)
@@ -132,7 +137,8 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         # A study that stopped before its first write, such as for a mistake in the scenario, leaves no folder.
-        # The lock file goes while it is still held. Windows refuses that, and there filelock removes it on release.
+        # The lock file is deleted while the lock is held. Windows refuses that, but there filelock deletes the file on
+        # release.
         with contextlib.suppress(OSError):
             if created and list(path.parent.iterdir()) == [path]:
                 path.unlink()
@@ -156,7 +162,7 @@ def check_reports(folder: Path) -> None:
 def put_reports(folder: Path, reports: Mapping[str, str]) -> None:
     """Write the reports, and record their hashes so that they can later be told from a user's own files."""
     check_reports(folder)
-    # The old hashes stay and the record is written first, so that it is right wherever the writing stops.
+    # Keep the old hashes and write the record first, so that it stays valid if the writing is interrupted.
     hashes = {*_own_reports(folder).values(), *(_report_hash(text.encode()) for text in reports.values())}
     write_stored(folder / OWNER_FILE, _read_owner(folder) | {"reports": sorted(hashes)})
     for name, text in reports.items():

@@ -1,4 +1,4 @@
-"""From the outcomes of trials to a study's results. The order in which the trials ran plays no part."""
+"""Aggregating the results of trials into a study's results, which do not depend on the order in which trials ran."""
 
 import itertools
 import platform
@@ -87,7 +87,8 @@ def _record(trial: Trial, result: TrialResult | None, error: str | None) -> Toml
 def _row(trials: list[Trial], results_by_key: Mapping[str, TrialResult], outline: Outline, groups: Ints) -> Row:
     variant = trials[0].variant
     repeats = [list(group) for _, group in itertools.groupby(trials, lambda trial: (trial.seed, trial.case.draw))]
-    # A repeat counts once all its folds are in; a figure on part of the topics would compare with nothing.
+    # A repeat counts only when all its folds have finished, because a score on some of the topics is not comparable
+    # with the others.
     whole = [repeat for repeat in repeats if all(trial.key in results_by_key for trial in repeat)]
     done = [results_by_key[trial.key] for repeat in whole for trial in repeat]
     row = Row(
@@ -127,13 +128,14 @@ def _with_held_out(
         held_out[name] = _mean(base.mean(measure, values).tolist())
         per_topic[name] = values.mean(axis=1).tolist()
         margin = confidence_margin(group_means(values.mean(axis=1), groups))
-        if margin is not None and np.isclose(values.mean(), held_out[name]):  # not for a geometric mean or a sum
+        # The interval is for an arithmetic mean, so a geometric mean or a sum gets none.
+        if margin is not None and np.isclose(values.mean(), held_out[name]):
             intervals[name] = [held_out[name] - margin, held_out[name] + margin]
     return attrs.evolve(row, held_out=held_out, per_topic=per_topic, intervals=intervals)
 
 
 def _compared(rows: list[Row], study: Study, groups: Ints) -> list[Row]:
-    """Test each row against its baseline. Repeats are averaged first, so the pairs are topics or groups of them."""
+    """Test each row against its baseline. Repeats are averaged first, so the tests pair on topics or topic groups."""
     baselines, outline = [row for row in rows if row.method == study.baseline], study.outline
     found: dict[str, TomlTable] = {row.label: {} for row in rows}
     families: dict[str, list[Row]] = {}
@@ -142,19 +144,22 @@ def _compared(rows: list[Row], study: Study, groups: Ints) -> list[Row]:
             families.setdefault(baseline_of(row, baselines).label, []).append(row)
     for baseline in (each for each in baselines if each.complete and each.label in families):
         for name, measure in outline.measures.items():
-            systems = {row.label: row.per_topic[name] for row in families[baseline.label]}
-            compared = compare_with_baseline(measure, systems, baseline.per_topic[name], groups)
+            scores_by_row = {row.label: row.per_topic[name] for row in families[baseline.label]}
+            compared = compare_with_baseline(measure, scores_by_row, baseline.per_topic[name], groups)
             for label, difference in compared.items():
                 found[label][name] = difference
     return [attrs.evolve(row, against_baseline=found[row.label]) for row in rows]
 
 
 def _ranks(by_row: list[list[Trial]], results_by_key: Mapping[str, TrialResult], study: Study) -> Ranks | None:
-    """Friedman's test and Nemenyi's critical difference. The blocks are the problems, or with one problem the seeds."""
+    """Rank the optimizers, with Friedman's test and Nemenyi's critical difference.
+
+    The blocks of the test are the problems, or the seeds if there is only one problem.
+    """
     name = next(iter(study.outline.measures))
     trials = [trial for trials in by_row for trial in trials if "optimizer" in trial.variant.settings]
     problems = len({trial.case.problem for trial in trials})
-    # Whatever is repeated within a block is not independent of it, and so is averaged and not counted.
+    # Trials within a block are not independent of each other, so they are averaged and count as one observation.
     found: dict[str, dict[object, list[float]]] = {}
     for trial in trials:
         value = results_by_key[trial.key].training.get(name, np.nan) if trial.key in results_by_key else np.nan

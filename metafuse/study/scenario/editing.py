@@ -1,4 +1,4 @@
-"""A scenario being edited. Whatever is not changed stays as the user wrote it, comments included."""
+"""Editing a scenario file. Everything that is not changed stays as the user wrote it, including comments."""
 
 import contextlib
 import copy
@@ -20,6 +20,8 @@ _MARKER = re.compile(r" #metafuse:(\d+)$", re.MULTILINE)
 
 
 class Draft:
+    """A scenario file with edits that may not have been saved yet."""
+
     def __init__(self, path: Path) -> None:
         """A draft of a shipped scenario is saved as a copy in the current folder."""
         self._saved = files.read_text(path)
@@ -52,19 +54,19 @@ class Draft:
         return value
 
     def set(self, *path: str, value: Any) -> None:
-        """Set a key, or with None remove it."""
+        """Set a key, or remove it if the value is None."""
         table = self._table
         for key in path[:-1]:
             table = table.setdefault(key, {})
             if not isinstance(table, dict):
-                raise InputError(f"{key} is not a table; mend that in the file")
+                raise InputError(f"{key} is not a table; correct it in the scenario file")
         if value is None:
             table.pop(path[-1], None)
         else:
             table[path[-1]] = value
 
     def component(self, *path: str) -> tuple[str | None, TomlTable]:
-        """The name and the parameters of the component at this key. One that cannot be read is all name."""
+        """Return the name and parameters of the component at this key. Text that cannot be parsed becomes the name."""
         spec = self.get(*path)
         if isinstance(spec, dict):
             return as_typed(spec["name"]) if "name" in spec else None, {k: v for k, v in spec.items() if k != "name"}
@@ -87,16 +89,19 @@ class Draft:
             raise InputError(f"{self.target}: {cause}, so it was left as it is")
         text = self.text
         if files.parse_table(text, self.target) != self._table:
-            raise InputError(f"{self.target}: its layout cannot take this change, so it was left as it is")
+            raise InputError(
+                f"{self.target}: this change does not fit the file's layout, so the file was left as it is"
+            )
         write_text(self.target, text.replace("\n", "\r\n") if b"\r\n" in (self._on_disk or b"") else text)
         self.source, self._saved, self._on_disk = self.target, text, self.target.read_bytes()
 
 
 def patched(text: str, table: dict[str, Any]) -> str:
-    """The TOML text changed as little as possible, so that it holds `table`.
+    """Change the TOML text as little as possible so that it holds `table`.
 
-    tomlkit counts the comments above a heading as part of the table before it. It would add keys below them, and remove
-    them with that table. So they are taken out while it works, and a marker on each heading says where they go back.
+    tomlkit treats the comments above a heading as part of the previous table, so it would add keys below them and
+    delete them with that table. These comments are therefore removed while tomlkit works, and a marker on each heading
+    records where to put them back.
     """
     marked, comments = _without_comments_above_headings(text)
     document = tomlkit.parse(marked)
@@ -129,7 +134,7 @@ def _without_comments_above_headings(text: str) -> tuple[str, dict[int, str]]:
 
 
 def _is_complete(text: str) -> bool:
-    """False inside an array or a string of several lines, where a line that starts with a bracket is no heading."""
+    """False if the text ends inside a multi-line array or string, where a leading bracket does not start a heading."""
     try:
         tomllib.loads(text)
     except ValueError:

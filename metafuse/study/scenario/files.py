@@ -18,7 +18,7 @@ COMPONENT_KEYS = ("fusion", "policy", "normalizer", "optimizer")
 
 
 def shipped_scenarios() -> dict[str, Path]:
-    # A wheel carries them inside the package; a checkout has them beside it.
+    # A wheel has the scenarios inside the package, and a source checkout has them beside it.
     folder = _PACKAGE / "scenarios" if (_PACKAGE / "scenarios").is_dir() else _PACKAGE.parent / "scenarios"
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
@@ -59,7 +59,7 @@ def parse_table(text: str, path: Path) -> dict[str, Any]:
 
 
 def overridden(table: Mapping[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
-    """The table with each `KEY=VALUE` applied. A key is dotted; an empty value removes it."""
+    """Return a copy of the table with each `KEY=VALUE` applied. Keys are dotted, and an empty value removes a key."""
     result = copy.deepcopy(dict(table))
     result["sweep"] = flattened(result["sweep"]) if isinstance(result.get("sweep"), dict) else result.get("sweep", {})
     for override in overrides:
@@ -93,12 +93,12 @@ def split_key(key: str) -> list[str]:
 
 
 def set_key(table: Any, path: list[str], value: Any) -> None:
-    """Set a nested key, or with None remove it. Lists count from 1."""
+    """Set a nested key, or remove it if the value is None. Positions in lists count from 1."""
     head, *rest = path
     place: str | int = head
     if isinstance(table, list):
         if not head.isdecimal() or not 1 <= int(head) <= len(table):
-            raise InputError(f"{quoted(head)} is no place in a list of {len(table)}; count from 1")
+            raise InputError(f"{quoted(head)} is not a position in a list of {len(table)}; count from 1")
         place = int(head) - 1
     elif not isinstance(table, MutableMapping):
         raise InputError(f"{quoted(table)} is not a table, so it has no key {quoted(head)}")
@@ -121,7 +121,7 @@ def set_key(table: Any, path: list[str], value: Any) -> None:
 
 
 def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested tables as dotted keys, so that `a.b = 1` and `"a.b" = 1` mean the same."""
+    """Flatten nested tables into dotted keys, so that `a.b = 1` and `"a.b" = 1` mean the same."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}

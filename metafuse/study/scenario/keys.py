@@ -1,4 +1,4 @@
-"""The keys of a scenario file. Their types, defaults, ranges and help are written here and nowhere else."""
+"""The keys that all scenario files share, with their types, defaults, ranges and help. Each kind adds its own."""
 
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ class Location:
     path: str | None = param(None, "A file, a folder or a glob")
     url: str | None = param(None, "An http or https address, fetched once into a cache")
     sha256: str | None = param(None, "The SHA-256 that the file at `url` must have")
-    name: str | None = param(None, "The run's name, if not that of its file")
+    name: str | None = param(None, "The run's name; its file name if unset")
 
     def __attrs_post_init__(self) -> None:
         if (self.path is None) == (self.url is None):
@@ -26,7 +26,7 @@ class Location:
         if self.url is not None and (len(digits) != 64 or digits.lower().strip("0123456789abcdef")):
             raise ParameterError("sha256", f"{self.sha256!r} is not accepted; give the file's 64 hexadecimal digits")
         if self.url is None and self.sha256 is not None:
-            raise ParameterError("sha256", "goes with `url` only")
+            raise ParameterError("sha256", "can be given only together with `url`")
 
 
 @attrs.frozen(kw_only=True)
@@ -45,12 +45,12 @@ class Repeats:
 @attrs.frozen(kw_only=True)
 class Expectation:
     method: str = param(REQUIRED, "The method that is checked")
-    measure: str | None = param(None, "The measure; the first if unset")
-    at_least: float | None = param(None, "The lowest figure that passes")
-    at_most: float | None = param(None, "The highest figure that passes")
-    beats: str | None = param(None, "A method that it must do better than")
+    measure: str | None = param(None, "The measure that is checked; the study's first measure if unset")
+    at_least: float | None = param(None, "The lowest score that passes")
+    at_most: float | None = param(None, "The highest score that passes")
+    beats: str | None = param(None, "Another method that this method must score better than")
     significant: bool = param(False, "With `beats`: a paired t-test over topics must also give p < 0.05")
-    on: Literal["held_out", "training"] | None = param(None, "The figure that is checked; held_out if unset")
+    on: Literal["held_out", "training"] | None = param(None, "The score that is checked; held_out if unset")
     where: dict[str, Any] = param(attrs.Factory(dict), "Check at these swept values only, not at all of them")
 
     def __attrs_post_init__(self) -> None:
@@ -59,7 +59,7 @@ class Expectation:
         if self.beats == self.method:
             raise ParameterError("beats", "a method cannot beat itself; name another")
         if self.significant and (self.beats is None or self.on == "training"):
-            raise ParameterError("significant", "goes with `beats`, on held-out figures")
+            raise ParameterError("significant", "needs `beats`, and applies only to held-out scores")
 
 
 @attrs.frozen(kw_only=True)
@@ -67,18 +67,18 @@ class Scenario:
     """The keys that every scenario has. A kind of study adds its own in a subclass."""
 
     title: str | None = param(None, "The heading of the reports")
-    description: str = param("", "A paragraph under it")
-    seed: int = param(0, "Seed of the draws and the searches", ge=0)
-    measures: tuple[str, ...] | None = param(None, "What is reported; the first is optimised")
-    depth: int = param(1000, "Documents kept for each topic", ge=1, le=10**9)
+    description: str = param("", "A paragraph shown under the title")
+    seed: int = param(0, "The seed for drawing runs and for the optimizers", ge=0)
+    measures: tuple[str, ...] | None = param(None, "The measures to report; the first is optimised")
+    depth: int = param(1000, "The number of documents kept for each topic", ge=1, le=10**9)
     baseline: str | None = param(None, "The method that the others are tested against; the first if unset")
     best_member: bool = param(True, "Add a row for the single run that does best on the training topics")
     data: Reading = param(attrs.Factory(Reading), "The options for reading files")
     protocol: Repeats = param(attrs.Factory(Repeats), "How often each method is repeated")
-    defaults: dict[str, Any] = param(attrs.Factory(dict), "Keys that every method gets unless it has its own")
+    defaults: dict[str, Any] = param(attrs.Factory(dict), "Settings for every method that does not set them itself")
     methods: dict[str, dict[str, Any]] = param(REQUIRED, "The methods that are compared, by name")
-    sweep: dict[str, Any] = param(attrs.Factory(dict), "Lists of values; every combination is run")
-    expect: tuple[Expectation, ...] = param((), "What must hold for the study to pass")
+    sweep: dict[str, Any] = param(attrs.Factory(dict), "A list of values for each swept key; every combination is run")
+    expect: tuple[Expectation, ...] = param((), "The expectations that must be met for the study to pass")
 
     def __attrs_post_init__(self) -> None:
         if not self.methods:

@@ -1,4 +1,4 @@
-"""From a scenario's paths, globs and addresses to files on this disk."""
+"""Resolving a scenario's paths, globs and URLs to local files, with downloads kept in a cache."""
 
 import glob
 import hashlib
@@ -24,9 +24,10 @@ def locate(
     qrels: Path | None = None,
     notes: list[str] | None = None,
 ) -> list[tuple[str, Path | Found]]:
-    """The files that an entry stands for, each with the name that it would have as a run.
+    """Find the files that an entry refers to, each with the name that it would have as a run.
 
-    With `notes`, the entry is one of runs. The files of a folder or a glob that are not runs are then passed over.
+    Passing `notes` marks the entry as a source of runs. Files in a folder or glob that are not runs are then skipped,
+    and a warning about them is appended to `notes`.
     """
     location = Location(path=entry) if isinstance(entry, str) else entry
     name, text = location.name, location.path

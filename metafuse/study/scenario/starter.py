@@ -1,4 +1,4 @@
-"""A commented scenario for a user's own files."""
+"""Writing a first scenario for a user's own files, and checking those files as the user picks them."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -36,11 +36,11 @@ runs = [
 
 [protocol]
 # folds = 5  # or "odd-even"; or list the held-out topics: test = ["651-700"]
-seeds = 1  # more repeat each search, and average
+seeds = 1  # with more seeds, each search is repeated and the scores are averaged
 
 # Every method is tested against the first. `metafuse plugins list` shows the names and their parameters.
 {methods}
-# Run every method at each of some values:
+# Run every method with each of several values of a setting:
 # [sweep]
 # normalizer = ["minmax", "zscore", "reciprocal"]
 
@@ -64,7 +64,7 @@ def starter_methods(registry: Registry) -> dict[str, TomlTable]:
 
 
 def offered_methods(registry: Registry) -> dict[str, tuple[TomlTable, str]]:
-    """Every installed way to fuse that needs no parameter, as a method's table and a line about it."""
+    """List each installed fusion method and optimizer that has no required parameter, with its table and summary."""
     offered, starters = {}, starter_methods(registry)
     for kind in ("fusion", "optimizer"):
         for name, component in registry.components[kind].items():
@@ -122,6 +122,8 @@ def write_starter(
 
 @attrs.frozen
 class Picked:
+    """A picked file, with its role ("qrels" or "run"), a run's mean AP, and any warnings or error."""
+
     path: Path
     role: str
     score: float | None = None
@@ -131,6 +133,8 @@ class Picked:
 
 @attrs.define
 class Selection:
+    """The qrels and runs picked for a new study. What is read from each file is cached."""
+
     on_bad_line: OnBadLine = "error"
     qrels_path: Path | None = None
     run_paths: list[Path] = attrs.Factory(list)
@@ -138,7 +142,7 @@ class Selection:
     _scored: dict[tuple[Path, Path | None, str], Picked] = attrs.Factory(dict)
 
     def add(self, path: Path) -> None:
-        """The first file that reads as judgments is taken for the qrels, and any other for a run."""
+        """Add a file. The first file that looks like judgments becomes the qrels, and every other file is a run."""
         if path == self.qrels_path or path in self.run_paths:
             return
         if self.qrels_path is None and self._looks_like_qrels(path):
@@ -187,7 +191,7 @@ class Selection:
 
     def _looks_like_qrels(self, path: Path) -> bool:
         qrels = self._table(path, "qrels")
-        # Three-column ranks would pass for labels, but no grading scale is that long.
+        # A three-column run also parses as qrels, but its ranks go higher than any scale of relevance labels.
         return "qrel" in path.name.lower() if isinstance(qrels, str) else bool(qrels.values.max() < 10)
 
     def _table(self, path: Path, role: str) -> Qrels | Run | str:

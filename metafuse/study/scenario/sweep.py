@@ -32,9 +32,9 @@ def points_of(scenario: Scenario) -> list[TomlTable]:
 
 
 def variants_of(kind: StudyKind, outline: Outline, points: list[TomlTable], optimizers: list[str]) -> list[Variant]:
-    """A swept or default key goes to every method on which it has a bearing, and must have one on some.
+    """Build one variant of each method for each combination of the swept keys that apply to it.
 
-    A method has one variant for each combination of the swept keys that apply to it.
+    A swept or default key is applied to every method that it affects. A key that no method can use is an error.
     """
     scenario = kind.scenario
     tables, extra, defaults = _method_tables(scenario, optimizers), outline.added_methods, _defaults(scenario)
@@ -50,7 +50,7 @@ def variants_of(kind: StudyKind, outline: Outline, points: list[TomlTable], opti
     for point in points:
         for name, table in tables.items():
             prefix = f"methods.{name}."
-            # A key for this one method prevails over the same key for all.
+            # A key that is swept for this one method overrides the same key swept for all methods.
             swept = {key: key for key in point if not key.startswith("methods.")}
             swept |= {key.removeprefix(prefix): key for key in point if key.startswith(prefix)}
             if swept.keys() >= BUDGETS:
@@ -65,7 +65,7 @@ def variants_of(kind: StudyKind, outline: Outline, points: list[TomlTable], opti
             add(name, point, applied, method.settings)
         for name, settings in extra.items():
             add(name, point, (), settings)
-    # A default may outlive the last method that needs it, but must still make sense for a new one.
+    # Allow a default that no method uses, provided that it would be valid for a new method.
     spare = _MethodTable(kind, kind.new_method(kind.registry), "defaults")
     unused = {f"sweep.{key}": key for key in points[0] if key not in used}
     unused |= {
@@ -76,7 +76,7 @@ def variants_of(kind: StudyKind, outline: Outline, points: list[TomlTable], opti
     if unused:
         path, key = min(unused.items())
         raise ParameterError(path, "no method has it: " + unknown("key", key, [*outline.data_keys, *sorted(offered)]))
-    # The rows that share their data stand together, method by method.
+    # Put the rows that use the same data together, and order them by method within each such block.
     places = {each: place for place, each in enumerate(dict.fromkeys(_data_of(point, outline) for point in points))}
     methods = [*tables, *extra]
     return sorted(
@@ -89,7 +89,7 @@ def _data_of(point: TomlTable, outline: Outline) -> str:
 
 
 class _MethodTable:
-    """A method's table while defaults and swept values go in."""
+    """A method's table, to which defaults and swept values are applied one at a time."""
 
     def __init__(self, kind: StudyKind, table: TomlTable, origin: str) -> None:
         self._kind, self._table = kind, copy.deepcopy(table)
@@ -97,7 +97,7 @@ class _MethodTable:
 
     @property
     def keys(self) -> set[str]:
-        """The keys that have a bearing on the method as it stands."""
+        """The keys that affect the method with its current settings."""
         keys = {*self.settings, *flattened(self.settings)} - {"measure", "depth"}
         return keys | BUDGETS if "evaluations" in keys else keys
 
@@ -124,12 +124,15 @@ class _MethodTable:
 
 
 def _stage(key: str) -> tuple[int, str]:
-    """Components are chosen first, since they decide which other keys have a bearing."""
+    """A sort key that puts components first, because they decide which other keys apply."""
     return (COMPONENT_KEYS.index(key) if key in COMPONENT_KEYS else len(COMPONENT_KEYS)), key
 
 
 def _defaults(scenario: Scenario) -> TomlTable:
-    """A table with a `name` is a whole component; any other holds parameters for whichever a method has."""
+    """Flatten the defaults. A table with a `name` is a whole component, and stays whole.
+
+    Any other table holds parameters for whichever component a method has.
+    """
     whole = {key: value for key, value in scenario.defaults.items() if isinstance(value, dict) and "name" in value}
     return flattened({key: value for key, value in scenario.defaults.items() if key not in whole}) | whole
 
@@ -152,7 +155,7 @@ def usable_optimizers(scenario: Scenario, dimensions: Sequence[int], registry: R
 
 
 def _method_tables(scenario: Scenario, optimizers: list[str]) -> dict[str, TomlTable]:
-    """The methods, with one for each optimizer where that is asked for."""
+    """Return each method's table. A method with `optimizer = "*"` is expanded into one method for each optimizer."""
     tables: dict[str, TomlTable] = {}
     for written, table in scenario.methods.items():
         pattern = written if "*" in written else f"{written} *"

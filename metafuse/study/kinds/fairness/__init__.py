@@ -1,4 +1,4 @@
-"""Studies of fair exposure. The evaluation sample is what is held out."""
+"""Studies of fair-ranking policies. Methods learn from the training sample, and the evaluation sample is held out."""
 
 import tempfile
 import time
@@ -33,9 +33,11 @@ _FILES = (*_REQUIRED_FILES, "features", "estimates")
 
 @attrs.frozen(kw_only=True)
 class GroupFile:
-    path: str | Location | None = param(None, "The labels; without any, each document is its own group")
+    path: str | Location | None = param(None, "The file of group labels; if unset, each document is its own group")
     column: str | None = param(None, "The column of labels, if the file is a table with a header")
-    unit: Literal["document", "author"] = param("document", "As published, or a share for each author")
+    unit: Literal["document", "author"] = param(
+        "document", "Count exposure per document, as the published results do, or per author"
+    )
 
     def __attrs_post_init__(self) -> None:
         if self.path is None and (self.column or self.unit != "document"):
@@ -45,17 +47,19 @@ class GroupFile:
 @attrs.frozen(kw_only=True)
 class FairnessKeys:
     sample: str | Location | None = param(None, "The judged queries that are answered and scored")
-    sequence: str | Location | None = param(None, "Their impressions")
+    sequence: str | Location | None = param(None, "The sequence of impressions of those queries")
     train: str | Location | None = param(None, "The judged queries to learn from")
-    papers: str | Location | None = param(None, "Titles, years and citations")
+    papers: str | Location | None = param(None, "A table of the papers' titles, years and citation counts")
     paper_authors: str | Location | None = param(None, "Each document's authors")
-    features: str | Location | None = param(None, "A table of outside scores")
+    features: str | Location | None = param(None, "A table of external scores for query-document pairs")
     estimates: str | Location | None = param(None, "A run that estimates relevance")
     groups: dict[str, GroupFile] = param(attrs.Factory(dict), "Group definitions by name; the first is the main one")
     task: Literal["rerank", "retrieval"] = param("rerank", "Order the given candidates, or search the corpus")
-    patience: float = param(0.5, "A user's chance of going on to the next document", ge=0, le=1)
-    stop: float = param(0.5, "A user's chance of stopping at a relevant one", ge=0, le=1)
-    published: dict[str, float] = param(attrs.Factory(dict), "Others' differences, to show beside ours")
+    patience: float = param(0.5, "The probability that a user goes on to the next document", ge=0, le=1)
+    stop: float = param(0.5, "The probability that a user stops at a relevant document", ge=0, le=1)
+    published: dict[str, float] = param(
+        attrs.Factory(dict), "Published `difference` scores by run name, to show beside the results"
+    )
     simulate: FairSimulation | None = param(None, "Simulate the files instead")
 
     def __attrs_post_init__(self) -> None:
@@ -81,7 +85,8 @@ class FairnessStudy(StudyKind):
     name, table, scenario_keys, method_keys = "fairness", "fairness", FairnessScenario, FairMethod
     display = Display(
         curve="best training score",
-        training_note="Training scores are on other queries. With groups hidden, the difference there is an estimate.",
+        training_note="Training scores come from the training queries. If the groups are hidden, "
+        "the training difference is an estimate.",
         trade_off=[
             "Fairness against utility",
             "utility",
@@ -158,7 +163,7 @@ class FairnessStudy(StudyKind):
 
     @property
     def _measures(self) -> dict[str, tuple[str, str]]:
-        """For each of the study's measures, the measure of exposure and the group definition that it is taken over."""
+        """Map each of the study's measures to an exposure measure and the group definition that it is computed over."""
         first, *others = self.scenario.fairness.definitions
         measures = {name: (name, first) for name in [*(self.scenario.measures or ()), "difference", "utility"]}
         return measures | {f"difference {other}": ("difference", other) for other in others}

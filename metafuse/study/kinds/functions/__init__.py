@@ -1,4 +1,4 @@
-"""Studies of optimizers on standard test functions. There is nothing to hold out, and the seeds are the repeats."""
+"""Studies of optimizers on standard test functions. Nothing is held out, and each seed is one repeat."""
 
 import time
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ from metafuse.study.trials import Case, Description, Display, TomlTable, Trial, 
 
 @attrs.frozen(kw_only=True)
 class FunctionKeys:
-    function: FunctionName = param("sphere", "The test function, which is shifted anew for each seed")
-    dimensions: int = param(10, "Its number of coordinates", ge=1, le=10_000)
+    function: FunctionName = param("sphere", "The test function; each seed shifts its optimum differently")
+    dimensions: int = param(10, "The number of dimensions of the test function", ge=1, le=10_000)
 
 
 @attrs.frozen(kw_only=True)
@@ -29,8 +29,8 @@ class FunctionScenario(Scenario):
 @attrs.frozen(kw_only=True)
 class SearchKeys:
     optimizer: Any = param(REQUIRED, "The optimizer that searches")
-    evaluations: int | None = param(None, "The budget; 3,000 if unset", ge=1, le=10**9)
-    iterations: int | None = param(None, "The budget as population x (iterations + 1)", ge=0, le=10**7)
+    evaluations: int | None = param(None, "The budget of function evaluations; 3,000 if unset", ge=1, le=10**9)
+    iterations: int | None = param(None, "Set the budget to population x (iterations + 1)", ge=0, le=10**7)
 
 
 class FunctionStudy(StudyKind):
@@ -60,7 +60,7 @@ class FunctionStudy(StudyKind):
 
     def load(self, points: Sequence[TomlTable], jobs: int) -> Description:
         seeds = counted(len(self.scenario.seeds), "seed")
-        caption = f"Test functions, shifted anew for each of {seeds}. The error is the mean lowest value found."
+        caption = f"Test functions, with a new shift for each of {seeds}. The error is the mean lowest value found."
         return Description(caption=caption, topics=[])
 
     def cases(self, point: TomlTable) -> list[Case]:

@@ -29,7 +29,7 @@ from metafuse.study.kinds.fusion.inputs import (
     FusionData,
     FusionScenario,
     describe_protocol,
-    draw_members,
+    draw_runs,
     read_run_groups,
     splits_for,
 )
@@ -87,7 +87,8 @@ class FusionStudy(StudyKind):
         )
 
     def resolve(self, table: TomlTable) -> TomlTable:
-        build(Settings, table)  # the measure and the depth belong to the scenario, and not to a method
+        # Refuse `measure` and `depth` in a method's table, because they are set for the whole scenario.
+        build(Settings, table)
         return Method.of(self.registry, measure=self._optimised, depth=self.scenario.depth, **table).settings()
 
     def load(self, points: Sequence[TomlTable], jobs: int) -> Description:
@@ -103,7 +104,7 @@ class FusionStudy(StudyKind):
             self._splits = splits = splits_for(protocol, pool, files)
             groups = {name: groups[name] for name in pool.names}
             self._draws = {
-                size: draw_members(groups, size, protocol.draws, self.scenario.seed) for size in self._sizes(points)
+                size: draw_runs(groups, size, protocol.draws, self.scenario.seed) for size in self._sizes(points)
             }
         self._split_digests = [digest(qrels.digest, split.train, split.test, pool.groups) for split in splits]
         self._run_digests = {run.name: run.digest for run in runs}
@@ -198,7 +199,10 @@ class FusionStudy(StudyKind):
 
     @functools.cached_property
     def _drawn(self) -> Callable[[tuple[str, ...]], tuple[Pool, Layouts]]:
-        """Trials come case by case, so a draw's pool and layouts serve many of them before they are dropped."""
+        """A small cache of each draw's pool and layouts.
+
+        Trials are ordered by case, so an entry serves many of them.
+        """
         pool = self._pool
         return functools.lru_cache(3)(lambda runs: (pool.of_runs(runs), {}))
 

@@ -1,4 +1,4 @@
-"""The keys of a fusion scenario, and the data that they name: its files, its folds and its draws of runs."""
+"""The keys of a fusion scenario, and the code that reads its files, splits its topics and draws its runs."""
 
 import fnmatch
 import re
@@ -30,7 +30,7 @@ from metafuse.study.trials import TomlTable
 class Data(Reading):
     qrels: str | Location | None = param(None, "The judgments")
     runs: tuple[str | Location, ...] | str = param((), "The runs: files, folders, globs or NAME=PATH")
-    groups: str | Location | None = param(None, "A file of run names and their groups, with a tab between")
+    groups: str | Location | None = param(None, "A tab-separated file of run names and their groups")
     exclude: tuple[str, ...] = param((), "Names of runs to leave out; * and ? are wildcards")
     simulate: Simulation | None = param(None, "Simulate the qrels and runs instead")
 
@@ -49,19 +49,21 @@ class Data(Reading):
 @attrs.frozen(kw_only=True)
 class FoldsAndDraws(Repeats):
     folds: int | Literal["odd-even"] | None = param(
-        None, "Folds of the cross-validation; 0 holds nothing out; 5 if unset", ge=0
+        None, "The number of cross-validation folds; 0 holds no topics out; 5 if unset", ge=0
     )
     train: tuple[str | int, ...] | str | None = param(
-        None, "In place of folds: topics to learn from, or a file of them"
+        None, "The topics to train on, or a file that lists them; used in place of folds"
     )
     test: tuple[str | int, ...] | str | None = param(
-        None, "Topics to hold out. Give one of the two, and the other is the rest"
+        None, "The topics to hold out. If only train or test is given, the other gets the remaining topics"
     )
     topic_groups: str | None = param(
-        None, 'A file of topics and their groups, or "none"; if unset, topics with nearly the same relevant documents'
+        None,
+        'A file of topics and their groups, or "none"; if unset, topics with nearly the same relevant '
+        "documents are grouped",
     )
-    members: int | None = param(None, "Fuse this many runs, each from another group, drawn at random", ge=1)
-    draws: int = param(1, "How many times the members are drawn", ge=1)
+    members: int | None = param(None, "Fuse this many runs, drawn at random from different groups", ge=1)
+    draws: int = param(1, "How many times the runs are drawn", ge=1)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -100,7 +102,7 @@ class FusionData:
         return files
 
     def run_files(self, notes: list[str], *, fetch: bool = True) -> dict[str, Path | Found]:
-        """The runs by name. The files that are passed over are named in `notes`."""
+        """Find the run files, keyed by run name. A warning about any skipped files is appended to `notes`."""
         data, files = self.scenario.data, dict[str, Path | Found]()
         qrels = self.single_files(fetch=fetch).get("qrels")
         with at_key("data.runs"):
@@ -120,7 +122,7 @@ class FusionData:
         with at_key("data"):
             data.check_names(kept)
         if not kept:
-            raise ParameterError("data.exclude", "it leaves no run")
+            raise ParameterError("data.exclude", "it excludes every run")
         return kept
 
     def read(self, files: Mapping[str, Path], jobs: int) -> tuple[Qrels, list[Run], list[TomlTable], list[str]]:
@@ -174,21 +176,21 @@ def read_run_groups(path: Path | None, names: Sequence[str]) -> dict[str, str]:
     return groups
 
 
-def draw_members(groups: Mapping[str, str], size: int | None, draws: int, seed: int) -> list[tuple[str, ...]]:
-    """For each draw, one run from each of `size` groups. A draw of more groups extends the same draw of fewer."""
+def draw_runs(groups: Mapping[str, str], size: int | None, draws: int, seed: int) -> list[tuple[str, ...]]:
+    """For each draw, pick one run from each of `size` groups. A larger size adds runs to the same draw of a smaller."""
     if size is None:
         return [tuple(groups)]
-    members: dict[str, list[str]] = {}
+    by_group: dict[str, list[str]] = {}
     for name in sorted(groups):
-        members.setdefault(groups[name], []).append(name)
-    if size > len(members):
+        by_group.setdefault(groups[name], []).append(name)
+    if size > len(by_group):
         raise ParameterError(
-            "members", f"{size} is not accepted; the runs come from only {counted(len(members), 'group')}"
+            "members", f"{size} is not accepted; the runs come from only {counted(len(by_group), 'group')}"
         )
     drawn = []
     for draw in range(draws):
         rng = np.random.default_rng([seed, draw, 1])
-        one_each = [runs[rng.integers(len(runs))] for runs in members.values()]
+        one_each = [runs[rng.integers(len(runs))] for runs in by_group.values()]
         drawn.append(tuple(sorted(one_each[index] for index in rng.permutation(len(one_each))[:size])))
     return drawn
 
@@ -200,7 +202,7 @@ def describe_protocol(scenario: FusionScenario, splits: int = DEFAULT_FOLDS) -> 
     parts = ["given training and test topics"] if protocol.explicit else parts
     if protocol.members or "members" in scenario.sweep:
         size = "" if "members" in scenario.sweep else f"{protocol.members} "
-        parts.append(f"{counted(protocol.draws, 'draw')} of {size}members")
+        parts.append(f"{counted(protocol.draws, 'draw')} of {size}runs")
     if len(scenario.seeds) > 1:
         parts.append(counted(len(scenario.seeds), "seed"))
     return ", ".join(parts)
@@ -223,7 +225,7 @@ def _listed(key: str, given: Sequence[str | int] | Path | None, topics: Sequence
         if not found:
             raise ParameterError(
                 key,
-                f"{quoted(entry)} is no judged topic; they have ids such as {some(map(quoted, topics[:3]))}",
+                f"{quoted(entry)} is not a judged topic; those have ids such as {some(map(quoted, topics[:3]))}",
             )
         chosen |= found
     return chosen
