@@ -102,7 +102,6 @@ def registry_for(plugins: Sequence[str]) -> "Registry":
     """
     from metafuse.components.plugins import LooseFile
     from metafuse.components.registry import registry_with
-    from metafuse.errors import InputError
 
     registry = registry_with(tuple(map(LooseFile.read, plugins)))
     for problem in registry.faults:

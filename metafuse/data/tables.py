@@ -13,7 +13,7 @@ import polars as pl
 
 from metafuse.arrays import Floats, Ints, bounds_of
 from metafuse.data.order import Order
-from metafuse.errors import InputError
+from metafuse.errors import InputError, counted
 from metafuse.io.options import OTHER_INTERFACES
 from metafuse.io.sources import PathLike
 from metafuse.io.writing import Format, write_table
@@ -69,7 +69,9 @@ class TopicTable:
         return len(self.values)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name!r}: {len(self.topics):,} topics, {len(self):,} rows>"
+        return (
+            f"<{type(self).__name__} {self.name!r}: {counted(len(self.topics), 'topic')}, {counted(len(self), 'row')}>"
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and self.to_polars().equals(other.to_polars())

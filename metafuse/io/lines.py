@@ -30,7 +30,7 @@ def is_json_lines(file: Source) -> bool:
     return file.start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
 
 
-def record(text: str, *keys: str) -> dict[str, Any]:
+def json_object(text: str, *keys: str) -> dict[str, Any]:
     """Parse one line of JSON, and raise `BadLine` unless it has a value for each of the `keys`."""
     try:
         content = json.loads(text)

@@ -16,7 +16,7 @@ from metafuse.data.reading import load_unjudged, run_name
 from metafuse.data.tables import Run
 from metafuse.errors import InputError, counted, quoted, some
 from metafuse.fairness.io.samples import Impression, Sample, unknown_query
-from metafuse.io.lines import BadLine, filled_lines, identifier, is_json_lines, record, reject
+from metafuse.io.lines import BadLine, filled_lines, identifier, is_json_lines, json_object, reject
 from metafuse.io.options import Reading
 from metafuse.io.output import atomic_output
 from metafuse.io.records import Faults
@@ -200,7 +200,7 @@ class _Collector:
 def _read_json_lines(file: Source, collector: _Collector) -> None:
     for number, text in filled_lines(file):
         try:
-            content = record(text, "qid", "ranking")
+            content = json_object(text, "qid", "ranking")
             ranking = content["ranking"]
             if not isinstance(ranking, list):
                 raise BadLine("bad ranking", f"the ranking {quoted(ranking)} is not a list of document ids")

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from metafuse.errors import quoted
-from metafuse.io.lines import BadLine, cell_lines, filled_lines, identifier, is_json_lines, record, reject
+from metafuse.io.lines import BadLine, cell_lines, filled_lines, identifier, is_json_lines, json_object, reject
 from metafuse.io.options import OnBadLine, Reading
 from metafuse.io.records import MAX_LABEL, Faults
 from metafuse.io.sources import PathLike, Source
@@ -117,7 +117,7 @@ def unknown_query(query: str, sample: Sample) -> BadLine:
 
 
 def _add_query(queries: dict[str, Query], text: str, candidates: bool) -> None:
-    content = record(text, "qid", "documents") if candidates else record(text, "qid")
+    content = json_object(text, "qid", "documents") if candidates else json_object(text, "qid")
     name, labels = identifier(content["qid"]), dict[str, int | None]()
     if name in queries:
         raise BadLine("repeated query", f"the query {quoted(name)} is repeated")

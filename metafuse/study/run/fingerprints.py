@@ -1,13 +1,14 @@
 """Hashes of the code that a trial depends on, so that a stored result is not reused after that code changes."""
 
-import ast
 import contextlib
+import dis
 import functools
 import hashlib
 import importlib.util
 import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import CodeType
 
 from metafuse.components.plugins import SHIPPED
 from metafuse.components.registry import HOOKS, Component, Registry
@@ -80,12 +81,13 @@ def _installed_in(folder: Path) -> set[str]:
 
 
 def _imported_by(source: bytes) -> Iterator[str]:
+    """Yield the packages that the source imports. Bytecode is read because `ast.parse` is not thread-safe."""
     with contextlib.suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.Import):
-                yield from (_package_of(alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield _package_of(node.module)
+        codes = [compile(source, "<plugin>", "exec")]
+        for code in codes:
+            codes += (each for each in code.co_consts if isinstance(each, CodeType))
+            names = (each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME")
+            yield from map(_package_of, filter(None, names))
 
 
 def _package_of(module: str) -> str:
