@@ -19,7 +19,7 @@ def run_study(
     out: PathLike | None = None,
     *,
     data: PathLike | None = None,
-    overrides: Iterable[str] = (),
+    overrides: str | Iterable[str] = (),
     jobs: int | None = None,
     scheduler: str | None = None,
     registry: Registry | None = None,
@@ -55,7 +55,9 @@ def run_study(
         >>> [row.method for row in results.rows]
         ['RRF', 'Best single run']
     """
-    study = Study.open(scenario, registry or registry_with(), overrides, data)
+    study = Study.open(
+        scenario, registry or registry_with(), [overrides] if isinstance(overrides, str) else overrides, data
+    )
     runner = Runner(study, out, jobs=jobs, scheduler=scheduler)
     with locked(runner.out):
         results = runner.run()

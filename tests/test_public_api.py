@@ -12,12 +12,14 @@ from hypothesis import strategies as st
 import metafuse as mf
 from metafuse.components.specs import format_spec, parse_list, parse_spec
 from metafuse.study import kinds
+from metafuse.study.kinds import read_scenario
 from metafuse.testing import assert_conforms
 from scenarios import figures, write_scenario
 
 KIND = """\
 import attrs
 import metafuse as mf
+from metafuse.study.kinds import read_scenario
 from metafuse.study.kinds.base import Loss, Outline, StudyKind
 from metafuse.study.scenario.keys import Scenario
 from metafuse.study.trials import Case, Description, Display, TrialResult
@@ -135,3 +137,28 @@ def test_any_run_name_survives_a_spec(weights):
 
 def test_a_list_needs_no_brackets():
     assert parse_list("AP, P(rel=2,cutoff=5), 3") == ["AP", "P(rel=2,cutoff=5)", 3]
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ("wsum(weights={a=1 b=2})", "a comma is missing"),
+        ("wsum(weights={a=1, a=2})", "'a' is given twice"),
+        ("rrf(k=1, k=60)", "'k' is given twice"),
+        ("wsum(weights=[1,,2])", "nothing stands before"),
+    ],
+)
+def test_a_typo_in_a_spec_is_refused_with_its_cause(spec, cause):
+    with pytest.raises(mf.InputError, match=cause):
+        parse_spec(spec)
+
+
+def test_a_spec_may_hold_apostrophes_and_bare_decimals():
+    assert parse_spec("x(a=it's, b=it's, c=.5,)") == ("x", {"a": "it's", "b": "it's", "c": 0.5})
+
+
+def test_any_kind_of_study_accepts_one_draw_and_names_a_misspelt_table():
+    scenario = {"problem": {"function": "sphere"}, "methods": {"DE": {"optimizer": "de"}}, "protocol": {"draws": 1}}
+    assert read_scenario(scenario)[0].table == "problem"
+    with pytest.raises(mf.InputError, match="Did you mean 'fairness'"):
+        read_scenario({"fairnes": {}})

@@ -5,7 +5,7 @@ import inspect
 import json
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
 import pluggy
@@ -256,7 +256,9 @@ class Registry:
                     raise InputError(f"{hook} must return {{name: class}}, not {quoted(offered)}")
                 reasons += filter(None, (self._add(Component(kind, *pair, plugin)) for pair in offered.items()))
         for defaults in manager.hook.metafuse_default_optimizers():
-            self._defaults = dict(defaults) | self._defaults
+            purposes = get_args(Purpose)
+            reasons += [unknown("purpose", str(each), purposes) for each in defaults if each not in purposes]
+            self._defaults = {key: spec for key, spec in defaults.items() if key in purposes} | self._defaults
         self.faults += [PluginFault(plugin, reason) for reason in reasons]
 
     def _add(self, component: Component) -> str | None:

@@ -15,13 +15,16 @@ T = TypeVar("T")
 Spec: TypeAlias = str | Mapping[str, Any] | T | type[T]
 """A component: its name, `"name(key=value)"`, a table with a `name` and parameters, an instance, or its class."""
 
-_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|[()\[\]{},=:]|[^()\[\]{},=:"']+|.""", re.DOTALL)
+# A quotation mark opens a string only at the start of a word, so `it's` is plain text.
+_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|[()\[\]{},=:]|\s+|[^()\[\]{},=:]+""", re.DOTALL)
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
 def parse_value(text: str) -> Any:
     """Parse a value from the command line as TOML, or return it as text if it is not valid TOML."""
     text = text.strip()
+    if re.fullmatch(r"[+-]?\.[0-9]+", text):  # TOML needs a digit before the point
+        return float(text)
     try:
         return tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
     except (ValueError, RecursionError):
@@ -56,8 +59,9 @@ def parse_spec(text: str) -> tuple[str, dict[str, Any]]:
             case [_Group() as parameters] if name.strip():
                 return name.strip(), _table(parameters)
         raise ValueError
-    except (ValueError, RecursionError):
-        raise InputError(f"cannot read {quoted(text)}; write NAME or NAME(key=value, ...)") from None
+    except (ValueError, RecursionError) as error:
+        cause = error if isinstance(error, _Typo) else "write NAME or NAME(key=value, ...)"
+        raise InputError(f"cannot read {quoted(text)}; {cause}") from None
 
 
 def parse_list(text: str) -> list[Any]:
@@ -66,6 +70,10 @@ def parse_list(text: str) -> list[Any]:
         return [_value(item) for item in _items(_Parser(text).nodes())]
     except (ValueError, RecursionError):
         return [text]
+
+
+class _Typo(ValueError):
+    """A mistake in a spec whose cause is known."""
 
 
 @attrs.frozen
@@ -98,8 +106,13 @@ class _Parser:
 
 
 def _items(nodes: list[_Group | str]) -> list[list[_Group | str]]:
-    parts = (list(part) for is_comma, part in itertools.groupby(nodes, lambda node: node == ",") if not is_comma)
-    return [part for part in parts if "".join(map(str, part)).strip()]
+    """Split the nodes at their commas. The last item may be followed by one."""
+    commas = [-1, *(index for index, node in enumerate(nodes) if node == ","), len(nodes)]
+    parts = [nodes[start + 1 : end] for start, end in itertools.pairwise(commas)]
+    filled = [bool("".join(map(str, part)).strip()) for part in parts]
+    if not all(filled[:-1]):
+        raise _Typo("nothing stands before one of its commas")
+    return list(itertools.compress(parts, filled))
 
 
 def _table(group: _Group) -> dict[str, Any]:
@@ -110,7 +123,12 @@ def _table(group: _Group) -> dict[str, Any]:
         signs = [index for index, node in enumerate(item) if node == "="] or [item.index(":")]
         at = signs[-1] if group.opening == "{" else signs[0]
         key = "".join(map(str, item[:at])).strip()
-        table[parse_value(key) if key.startswith(("'", '"')) else key] = _value(item[at + 1 :])
+        if at != signs[0] and re.search(r"=\s*\S+\s", key):
+            raise _Typo(f"a comma is missing in {quoted(key)}, or the name needs quotation marks")
+        key = parse_value(key) if key.startswith(("'", '"')) else key
+        if key in table:
+            raise _Typo(f"{quoted(key)} is given twice")
+        table[key] = _value(item[at + 1 :])
     return table
 
 

@@ -143,7 +143,7 @@ def _slopes(values: Floats, starts: Ints) -> Floats:
 
 
 def _are_ranks(ranks: Floats, scores: Floats, starts: Ints) -> bool:
-    """Return True if the rank column really holds ranks. If it held the scores, it would confirm the wrong order."""
+    """Return True if the rank column looks like ranks. Some files copy the scores into it, which proves nothing."""
     if (ranks == np.floor(ranks)).mean() < 0.99:
         return False
     first = np.fmin.reduceat(ranks, starts)

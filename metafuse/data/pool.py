@@ -56,7 +56,7 @@ class Pool:
 
     @classmethod
     def align(cls, runs: Sequence[Run], qrels: Qrels | None = None) -> "Pool":
-        """Align runs without checking them. The pool has every judged topic or, without qrels, every topic of a run."""
+        """Align runs without checking them. The pool has the judged topics or, without qrels, all the runs' topics."""
         topics = sorted({topic for run in runs for topic in run.topics}) if qrels is None else qrels.topics
         # Encoding ids is slow, so drop unjudged topics first.
         if qrels is not None:

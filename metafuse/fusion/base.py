@@ -93,7 +93,8 @@ class Fusion:
 class LinearFusion(Fusion):
     """A weighted sum with one term for each run, whose weights any optimizer can find.
 
-    A subclass defines `terms`. Fitting and scoring are inherited.
+    A subclass defines `terms`, which by default are the normalised scores. Fitting and scoring are
+    inherited.
 
     Example:
         >>> import metafuse as mf
@@ -128,7 +129,7 @@ class LinearFusion(Fusion):
         return {"weights": dict(zip(training.names, weights.tolist(), strict=True))}
 
     def score(self, state: State, topic: Candidates) -> Floats:
-        return weighted_sum(self.terms(topic), [state["weights"][name] for name in topic.names])
+        return weighted_sum(np.asarray(self.terms(topic), float), [state["weights"][name] for name in topic.names])
 
     def run_weights(self, state: State) -> dict[str, float]:
         return dict(state["weights"])

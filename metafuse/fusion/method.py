@@ -3,9 +3,10 @@
 This module also does the two optional steps before a fit: choosing a subset of the runs, and tuning parameters.
 """
 
+import contextlib
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -73,7 +74,7 @@ class Method(Settings):
 
     def __attrs_post_init__(self) -> None:
         if self.signed and not (self.optimizer and isinstance(self.fusion, LinearFusion)):
-            raise ParameterError("signed", "it applies only where an optimizer searches the weights of a linear fusion")
+            raise ParameterError("signed", "it needs a weighted sum that an optimizer searches, such as `linear`")
         if self.max_runs and getattr(self.fusion, "weights", None) is not None:
             raise ParameterError(
                 "max_runs", "it cannot be combined with given weights; give only the runs that you want"
@@ -128,7 +129,8 @@ class Method(Settings):
         """Choose the runs if `max_runs` is set, tune the parameters if `tune` is set, and then learn a model."""
         method, search = self, search or self.weight_search()
         if self.max_runs and self.max_runs < len(pool.names):
-            pool = pool.of_runs(_choose_runs(Training(pool, self.normalizer, search), self.fusion, self.max_runs))
+            with _learning(self):
+                pool = pool.of_runs(_choose_runs(Training(pool, self.normalizer, search), self.fusion, self.max_runs))
         if self.max_runs or self.tune:  # other fits cannot reuse these layouts, so keep them out of the shared cache
             search = attrs.evolve(search, layouts={})
         if self.tune:
@@ -148,13 +150,8 @@ class Method(Settings):
 
 def _learn(method: Method, pool: Pool, seed: int | Sequence[int], search: WeightSearch) -> Model:
     training, reading = Training(pool, method.normalizer, search, seed), pool.reading
-    try:
+    with _learning(method):
         fitted, state = _through_json([training.fitted, method.fusion.fit(training)])
-    except MetafuseError:
-        raise
-    except (Exception, SystemExit) as error:
-        name = method.registry.name_of(method.fusion)
-        raise PluginError(f"the fusion {name!r} failed to learn: {explained(error)}") from error
     options: dict[str, Any] = {
         key: tuple(run for run in pool.names if run in getattr(reading, key)) for key in RUN_OPTIONS
     }
@@ -169,6 +166,17 @@ def _learn(method: Method, pool: Pool, seed: int | Sequence[int], search: Weight
         column={role: reading.column_names(role) for role in reading.column},
         registry=method.registry,
     )
+
+
+@contextlib.contextmanager
+def _learning(method: Method) -> Iterator[None]:
+    try:
+        yield
+    except MetafuseError:
+        raise
+    except (Exception, SystemExit) as error:
+        name = method.registry.name_of(method.fusion)
+        raise PluginError(f"the fusion {name!r} failed to learn: {explained(error)}") from error
 
 
 def _through_json(state: State) -> State:

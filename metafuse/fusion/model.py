@@ -1,14 +1,14 @@
 """The trained model, which ranks topics and is saved as a small JSON file."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import attrs
 import numpy as np
 
 from metafuse.arrays import Floats, Ints
 from metafuse.components.parameters import REQUIRED, build, param
-from metafuse.components.registry import Registry, registry_with
+from metafuse.components.registry import Kind, Registry, registry_with
 from metafuse.data.pooled_topic import PooledTopic
 from metafuse.errors import InputError, MetafuseError, PluginError, counted, explained, quoted, some, warn
 from metafuse.fusion.base import Fusion
@@ -252,6 +252,9 @@ class Model:
             or {*stored.distances, *stored.by_rank, *stored.as_is} - set(stored.runs)
         ):
             raise InputError("runs: give each run's name once, also those listed under distances, by_rank or as_is")
+        for kind, spec in (("fusion", stored.fusion), ("normalizer", stored.normalizer or {})):
+            if isinstance(name := spec.get("name"), str) and not registry.has(cast("Kind", kind), name):
+                raise InputError(f"unknown {kind} {quoted(name)}; install its plugin, or load it with --plugin FILE")
         fusion = registry.create("fusion", stored.fusion)
         normalizer = fusion.own_normalizer() or registry.create("normalizer", stored.normalizer)
         fields = attrs.asdict(stored, recurse=False) | {"fusion": fusion, "normalizer": normalizer}

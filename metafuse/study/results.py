@@ -10,7 +10,7 @@ import polars as pl
 
 from metafuse.components.parameters import build
 from metafuse.components.specs import as_typed
-from metafuse.errors import InputError
+from metafuse.errors import InputError, counted
 from metafuse.io.sources import PathLike
 from metafuse.io.stored import read_stored, versioned, write_stored
 from metafuse.measures.comparison import Difference
@@ -104,7 +104,7 @@ class Ranks:
     """The name of one block of the test: "problem" or "seed"."""
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, repr=False)
 class Results:
     """The results of a study, as `run_study` returns them and results.json stores them.
 
@@ -163,6 +163,9 @@ class Results:
     versions: dict[str, str]
     plugins: list[dict[str, str]]
     trials: list[dict[str, Any]]
+
+    def __repr__(self) -> str:
+        return f"<Results: {counted(len(self.rows), 'row')}, {'passed' if self.passed else 'failed'}>"
 
     @property
     def failures(self) -> list[dict[str, Any]]:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import attrs
 
-from metafuse.components.parameters import ParameterError, build
+from metafuse.components.parameters import ParameterError
 from metafuse.components.registry import Registry
 from metafuse.defaults import thread_count
 from metafuse.errors import InputError, unknown
 from metafuse.io.output import check_output
 from metafuse.io.sources import PathLike
 from metafuse.study.expectations import checked_expectations
-from metafuse.study.kinds import kind_of
+from metafuse.study.kinds import read_scenario
 from metafuse.study.kinds.base import Outline, StudyKind
 from metafuse.study.results import Results, Row
 from metafuse.study.run.fingerprints import code_fingerprint
@@ -60,8 +60,7 @@ class Study:
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder")
         try:
-            kind_class = kind_of(table)
-            scenario = build(kind_class.scenario_keys, table)
+            kind_class, scenario = read_scenario(table)
             kind, points = kind_class(scenario, folder, registry), points_of(scenario)
             outline = kind.outline(points)
             repeats = len(scenario.seeds) * outline.cases
@@ -134,8 +133,8 @@ class Study:
 
 def export(results: Results, folder: Path, row: Row, path: Path, registry: Registry, jobs: int | None) -> str:
     """Fit the method of a stored row on all the data and save it. Return a description of what was written."""
-    kind_class, data = kind_of(results.scenario), (folder.resolve() / results.data_folder).resolve()
-    kind = kind_class(build(kind_class.scenario_keys, results.scenario), data, registry)
+    kind_class, scenario = read_scenario(results.scenario)
+    kind = kind_class(scenario, (folder.resolve() / results.data_folder).resolve(), registry)
     check_output(path, kind.outline([row.point]).files)
     kind.load([row.point], thread_count(jobs))
     return kind.export(row.settings, path, thread_count(jobs))

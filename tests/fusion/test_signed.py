@@ -72,5 +72,5 @@ def test_an_upside_down_run_taken_as_is_gets_a_negative_weight(train):
 
 def test_signed_is_refused_where_no_weights_are_searched():
     save(text=TEXT, spam=SPAM)
-    with pytest.raises(mf.InputError, match=r"signed.*only where an optimizer searches"):
+    with pytest.raises(mf.InputError, match=r"signed.*an optimizer searches"):
         mf.train("qrels.txt", "runs", fusion="rrf", signed=True)

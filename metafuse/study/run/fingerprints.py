@@ -65,8 +65,9 @@ def _files_of(package: str, *, libraries: bool = True) -> list[Path]:
 
 
 def _is_library(place: Path) -> bool:
-    """True for an installed package. These are skipped: following NumPy's imports would parse thousands of files.
+    """Return True if `place` is in the standard library or an installed package.
 
+    A plugin's hash leaves these out, since following NumPy's imports would mean reading thousands of files.
     Libraries may lie outside this environment: in the system's or the user's site-packages, or on PYTHONPATH.
     """
     in_site = not {"site-packages", "dist-packages"}.isdisjoint(place.parts)

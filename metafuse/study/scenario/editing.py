@@ -126,11 +126,12 @@ def _without_comments_above_headings(text: str) -> tuple[str, dict[int, str]]:
             pending += line
             continue
         if line.lstrip().startswith("[") and _is_complete(done):
+            # Comments at the top that a blank line sets apart describe the whole file, so they stay there.
+            top, gap, pending = ("", "", pending) if done else pending.rpartition("\n\n")
+            done += top + gap
             comments[number], pending, line = pending, "", line.rstrip("\n") + f" #metafuse:{number}\n"
         done, pending = done + pending + line, ""
-    if not _is_complete(done):  # the last lines close a string
-        return done + pending, comments
-    return done, comments | {len(text): pending}
+    return done + pending, comments
 
 
 def _is_complete(text: str) -> bool:
