@@ -1,4 +1,5 @@
 from .arrays import Floats as Floats
+from .collecting import collect as collect
 from .components.parameters import param as param
 from .components.plugins import hookimpl as hookimpl
 from .components.registry import Registry as Registry

@@ -18,3 +18,7 @@ def bounds_of(sizes: Any) -> Ints:
 def places_in(bounds: Ints) -> Ints:
     """Return each row's position within its segment, counting from 0."""
     return np.asarray(np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds)))
+
+
+def are_whole(values: Floats) -> bool:
+    return bool((values == np.floor(values)).all())

@@ -14,7 +14,7 @@ LAYERS = [
     ["__main__"],
     ["cli"],
     ["tui", "testing"],
-    ["headless"],
+    ["headless", "collecting"],
     ["reports"],
     ["study"],
     ["fusion", "fairness"],

@@ -21,13 +21,7 @@ from metafuse.defaults import DEFAULT_MEASURES
     help=f"A measure to report. Repeat the option for several.  [default: {', '.join(DEFAULT_MEASURES)}]",
 )
 @click.option("-q", "--per-topic", is_flag=True, help="Also show the scores of each topic.")
-@click.option(
-    "-l",
-    "--rel",
-    type=click.IntRange(0),
-    metavar="N",
-    help="The lowest label that counts as relevant, for measures that do not set their own.",
-)
+@options.rel
 @click.option("-J", "--judged-only", is_flag=True, help="Remove unjudged documents from the rankings first.")
 @click.option(
     "-M",

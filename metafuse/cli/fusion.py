@@ -21,6 +21,7 @@ from metafuse.defaults import DEFAULT_DEPTH, DEFAULT_FOLDS, DEFAULT_NORMALIZER
     metavar="MEASURE",
     help="The measure to optimise. Repeat the option to report other measures too.  [default: AP]",
 )
+@options.rel
 @click.option(
     "--folds",
     type=click.IntRange(0),
@@ -57,15 +58,17 @@ def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, .
     from metafuse.reports.terminal import print_json, progress_bar, show
 
     registry = options.registry_for(given["plugins"])
-    parsed = parse_measures(measures, registry)
+    parsed = parse_measures(measures, registry, {} if given["rel"] is None else {"rel": given["rel"]})
     settings = {each.name: given[each.name] for each in options.method_settings()}
     method = Method.of(registry, measure=next(iter(parsed.values())), depth=given["depth"], **settings)
     options.note_unused_normalizer(registry, given["fusion"], given["normalizer"])
     named = name_runs(runs, qrels)
     check_not_qrels(output)
-    check_output(output, [qrels, *named.values(), *given["plugins"], *filter(None, [given["topic_groups"]])])
+    check_output(
+        output, [qrels, *named.values(), *given["plugins"], *given["drop"], *filter(None, [given["topic_groups"]])]
+    )
     reading = Reading.of(options.reading_in(given))
-    pool = judged_pool(qrels, named, method, reading, given["topic_groups"], given["jobs"])
+    pool = judged_pool(qrels, named, method, reading, given["topic_groups"], given["jobs"], parsed)
     with progress_bar("Training") as progress:
         validation = validate_and_fit(pool, method, parsed, given["folds"], given["seed"], given["jobs"], progress)
     validation.model.save(output)
@@ -92,7 +95,7 @@ def train(qrels: str, runs: tuple[str, ...], output: str, measures: tuple[str, .
     "--output",
     required=True,
     metavar="OUT",
-    help="The file to write the fused run to: TREC text, .json or .parquet. Use - for standard output.",
+    help="The file to write the fused run to: TREC text, .json, .jsonl or .parquet. Use - for standard output.",
 )
 @click.option("--model", metavar="MODEL.json", help="A model from `metafuse train`. It finds its runs by name.")
 @click.option("--fusion", metavar="NAME", help="A fusion method that needs no judgments, such as rrf.")
@@ -122,7 +125,7 @@ def fuse(runs: tuple[str, ...], output: str, model: str | None, fusion: str | No
     registry, named = options.registry_for(given["plugins"]), name_runs(runs)
     options.note_unused_normalizer(registry, fusion, given["normalizer"])
     check_not_qrels(output)
-    check_output(output, [*named.values(), *given["plugins"], *filter(None, [model])])
+    check_output(output, [*named.values(), *given["plugins"], *given["drop"], *filter(None, [model])])
     settings: dict[str, Any] = {"name": given["tag"], "jobs": given["jobs"], **options.reading_in(given)}
     if model:
         fused = Model.load(model, registry).fuse(named, depth=given["depth"], **settings)

@@ -31,7 +31,19 @@ _READING = {
         "--column",
         multiple=True,
         metavar="ROLE=NAME",
-        help="Name a column of a table. ROLE is topic, document, score, rank or label.",
+        help="Name a column of a table. ROLE is topic, document, score, rank, label or run.",
+    ),
+    "labels": click.option("--labels", metavar="E=3,S=2,I=0", help="Give numbers to labels that are text."),
+    "chunks": click.option(
+        "--chunks",
+        metavar="SEPARATOR",
+        help="The runs' ids are a document, this separator and a chunk. Keep each document's best chunk.",
+    ),
+    "drop": click.option(
+        "--drop",
+        multiple=True,
+        metavar="self|FILE",
+        help="Remove the hits whose id is their topic's, or those in a file of two columns, qrels or a run.",
     ),
     "on_bad_line": click.option(
         "--on-bad-line",
@@ -56,6 +68,14 @@ jobs = click.option(
     "--jobs", "-j", type=click.IntRange(1, 4096), metavar="N", help="The number of threads.  [default: all cores]"
 )
 seed = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, metavar="N", help="Random seed.")
+rel = click.option(
+    "-l",
+    "--rel",
+    type=click.FloatRange(0),
+    callback=lambda _, __, level: int(level) if level is not None and level.is_integer() else level,
+    metavar="LABEL",
+    help="The lowest label that counts as relevant, for measures that do not set their own.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 
 

@@ -4,6 +4,7 @@ Examples are a run that is upside down, padded, or a copy of the judgments. Each
 could be meant, and the option that selects each one.
 """
 
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 
@@ -11,27 +12,62 @@ import attrs
 import numpy as np
 import polars as pl
 
+from metafuse.arrays import Floats, Ints, are_whole
 from metafuse.data.pooled_topic import FLOAT_LIMIT
-from metafuse.data.tables import Qrels, Run
+from metafuse.data.tables import Qrels, Run, TopicTable
 from metafuse.errors import InputError, counted, quoted, some
 from metafuse.io.options import OTHER_INTERFACES
+from metafuse.io.records import HIGHEST_USUAL_LABEL
 
 # The mean position of the relevant documents is 0.5 of the way down a random ranking, and up to 0.57 in weak real runs.
 _UPSIDE_DOWN, _CLEAR_T = 0.6, 4
 # If the gap down to the lowest score is _FAR_OUT times the range of the other scores, min-max normalisation squeezes
 # those into less than a sixth of its scale.
 _FAR_OUT, _VERY_LOW = 5, -99
-HIGHEST_USUAL_LABEL = 10
 _FEWEST_TOPICS, _FEWEST_COPIED_ROWS = 3, 6
+# Many features together may be judged on a smaller lean than one run, since a real set is far better than random.
+_FEATURES_UPSIDE_DOWN = 0.55
+QRELS_NAME = re.compile(r"qrel|judg|label|gold|truth|rating|relevan")
+_RUN_NAME = re.compile(r"(?<![a-z])(runs?|results?|predictions?|bm25|dense)(?![a-z])")
+SWAPPED = "Are the arguments swapped? The qrels come first, then the runs"
 
 
 def check_order(runs: Sequence[Run], qrels: Qrels | None = None) -> None:
     """Refuse a run that seems to be upside down, unless the judgments clearly confirm its order."""
     relevant = None if qrels is None else qrels.pair_hashes.filter(qrels.values > 0)
+    for source in dict.fromkeys(run.source for run in runs if run.is_feature):
+        if qrels is not None and relevant is not None:
+            _check_features([run for run in runs if run.source == source and not run.as_is], qrels, relevant)
     doubts = [(run, doubt) for run in runs if not run.as_is and (doubt := _doubt(run, qrels, relevant))]
     if doubts:
         others = f". These are in doubt too: {some(run.name for run, _ in doubts[1:])}" if doubts[1:] else ""
         raise InputError(f"{doubts[0][0].label}: {doubts[0][1]}{others}")
+
+
+def check_not_swapped(qrels: Qrels, run: Run) -> None:
+    """Refuse qrels that look like a run beside a run that looks like qrels. Each alone can be legitimate."""
+    if run.as_is or run.tag or run.is_feature or run.source == qrels.source != "" or not len(run) or not len(qrels):
+        return
+    sizes, run_sizes = np.diff(qrels.bounds), np.diff(run.bounds)
+    is_unusual = not are_whole(qrels.values) or qrels.values.max() > HIGHEST_USUAL_LABEL
+    has_scores = is_unusual and _tied_share(qrels) < 0.1 and sizes.max() > 2
+    if run.order.values == "places":
+        # Results are cut at one depth, while topics have fewer relevant documents, and in varying numbers.
+        is_ragged = run_sizes.min() < run_sizes.max() or run_sizes.max() == 1
+        is_cut = len(sizes) > 1 and sizes.min() == sizes.max() > max(2, run_sizes.mean())
+        swapped = is_ragged and is_cut and (has_scores or qrels.values.min() == qrels.values.max())
+    else:
+        is_small = are_whole(run.values) and np.abs(run.values).max() <= HIGHEST_USUAL_LABEL
+        counts_down = _tied_share(run) == 0 and run_sizes.max() > 3
+        has_labels = _tied_share(run) >= 0.3 or (is_small and not counts_down)
+        swapped = has_scores and has_labels and run.order.values == "scores"
+    first, second = qrels.name.lower(), run.name.lower()
+    by_name = _RUN_NAME.search(first) and QRELS_NAME.search(second)
+    if swapped or (by_name and not QRELS_NAME.search(first) and not _RUN_NAME.search(second)):
+        raise InputError(
+            f"{qrels.label} looks like a run, and {run.label} like qrels. {SWAPPED}. "
+            f"If they are in the right order, give --as-is {shlex.quote(run.name)}"
+        )
 
 
 def has_labels_as_scores(run: Run) -> bool:
@@ -39,12 +75,16 @@ def has_labels_as_scores(run: Run) -> bool:
     values = np.abs(run.values)
     if run.as_is or run.by_rank or run.tag or len(run) < _FEWEST_COPIED_ROWS or values.max() > HIGHEST_USUAL_LABEL:
         return False
-    steps = np.diff(values)[np.diff(run.topic_of_row) == 0]
-    return bool((values == np.floor(values)).all() and (steps == 0).sum() >= 0.3 * len(steps))
+    return are_whole(values) and _tied_share(run) >= 0.3
 
 
 def copies_the_judgments(run: Run, qrels: Qrels) -> bool:
     """Return True if the run's scores look like labels, and nearly every document scored above 0 is relevant."""
+    if not run.as_is and len(run) == len(qrels) >= _FEWEST_COPIED_ROWS and run.topics == qrels.topics:
+        has_no_grades = run.order.values == "places" and qrels.values.min() == qrels.values.max()
+        is_alike = has_no_grades or (not are_whole(run.values) and np.array_equal(run.values, qrels.values))
+        if is_alike and run.pair_hashes.sort().equals(qrels.pair_hashes.sort()):
+            return True
     if not has_labels_as_scores(attrs.evolve(run, tag="")):
         return False
     values = run.values if run.order.values == "scores" and not run.distances else -run.values
@@ -54,7 +94,7 @@ def copies_the_judgments(run: Run, qrels: Qrels) -> bool:
     return right >= max(3, 0.9 * len(claimed))
 
 
-def check_labels(qrels: Qrels, level: int) -> None:
+def check_labels(qrels: Qrels, level: float) -> None:
     """Refuse qrels that have no positive label, unless `level`, the lowest relevant label, is 0."""
     if level and len(qrels) and qrels.values.max() <= 0:
         raise InputError(
@@ -70,7 +110,7 @@ def describe_filler(run: Run) -> str | None:
     A real list can also end far below its other scores, but not with the same value in many topics.
     """
     scores, starts, ends = run.values, run.bounds[:-1], run.bounds[1:]
-    if run.as_is or not len(scores) or not np.isfinite(scores).all():
+    if run.as_is or run.is_feature or not len(scores) or not np.isfinite(scores).all():
         return None
     with np.errstate(over="ignore"):
         gaps = np.append(scores[:-1] - scores[1:], 0)
@@ -105,6 +145,30 @@ def describe_filler(run: Run) -> str | None:
     return None
 
 
+def _tied_share(table: TopicTable) -> float:
+    """Return the share of documents whose value equals the one above. Lists of one document count as all tied."""
+    within = np.diff(table.topic_of_row) == 0
+    return float((table.values[1:] == table.values[:-1])[within].mean()) if within.any() else 1.0
+
+
+def _check_features(runs: Sequence[Run], qrels: Qrels, relevant: pl.Series) -> None:
+    """Judge the features of one LETOR file together, since the short lists of a single one are weak evidence."""
+    totals, index = np.zeros((2, len(qrels.topics))), {topic: place for place, topic in enumerate(qrels.topics)}
+    for run in runs:
+        topics, means, _ = _positions_by_topic(run, relevant)
+        places = [index[run.topics[each]] for each in topics]
+        totals[:, places] += [means, np.ones(len(means))]
+    means = totals[0][totals[1] > 0] / totals[1][totals[1] > 0]
+    if len(runs) < 2 or len(means) < _FEWEST_TOPICS or means.mean() <= _FEATURES_UPSIDE_DOWN:
+        return
+    if means.mean() - 0.5 > _CLEAR_T * np.sqrt(max(means.var(ddof=1), 0.01) / len(means)):
+        remedy = runs[0].order.remedy("*", all(run.distances for run in runs))
+        raise InputError(
+            f"{runs[0].source}: its features seem to be upside down: relevant documents lie {means.mean():.0%} of the "
+            f"way down their lists on average. {remedy}"
+        )
+
+
 def _doubt(run: Run, qrels: Qrels | None, relevant: pl.Series | None) -> str | None:
     """Return the reason to refuse the run's order, or None. Clear evidence from the qrels overrides the file's."""
     if run.order.one_score or run.order.mixed:
@@ -123,6 +187,16 @@ def _position_of_relevant(run: Run, relevant: pl.Series) -> tuple[float, float]:
     """Return the mean position of relevant documents (0 is the top, 1 the bottom) and its t statistic against 0.5."""
     if len(run.topics) < _FEWEST_TOPICS:
         return 0.5, 0.0
+    _, means, random_variances = _positions_by_topic(run, relevant)
+    if len(means) < _FEWEST_TOPICS:
+        return 0.5, 0.0
+    # A few topics can agree by luck, so use at least the variance that random rankings would have.
+    error = np.sqrt(max(means.var(ddof=1), random_variances.mean()) / len(means))
+    return float(means.mean()), float((means.mean() - 0.5) / error)
+
+
+def _positions_by_topic(run: Run, relevant: pl.Series) -> tuple[Ints, Floats, Floats]:
+    """Return the topics that list some relevant documents, their mean position in each, and its variance by chance."""
     rows = np.flatnonzero(run.pair_hashes.is_in(relevant.implode()).to_numpy())
     # Tied documents all get the middle of their positions, so that the order of their ids does not count as evidence.
     edges = np.ones(len(run) + 1, bool)
@@ -134,14 +208,9 @@ def _position_of_relevant(run: Run, relevant: pl.Series) -> tuple[float, float]:
     shares = ((ties[tie - 1] + ties[tie]) / 2 - run.bounds[topic]) / sizes[topic]
     found = np.bincount(topic, minlength=len(sizes))
     useful = (found > 0) & (found < sizes)
-    if useful.sum() < _FEWEST_TOPICS:
-        return 0.5, 0.0
     means = np.bincount(topic, shares, len(sizes))[useful] / found[useful]
     found, sizes = found[useful], sizes[useful]
-    # A few topics can agree by luck, so use at least the variance that random rankings would have.
-    random_variance = ((sizes - found) * (sizes + 1) / (12.0 * found * sizes**2)).mean()
-    error = np.sqrt(max(means.var(ddof=1), random_variance) / len(means))
-    return float(means.mean()), float((means.mean() - 0.5) / error)
+    return np.flatnonzero(useful), means, (sizes - found) * (sizes + 1) / (12.0 * found * sizes**2)
 
 
 def coverage_notes(qrels: Qrels, runs: Iterable[Run], *, unanswered: str = "scored as 0") -> list[str]:
@@ -169,11 +238,19 @@ def coverage_notes(qrels: Qrels, runs: Iterable[Run], *, unanswered: str = "scor
         if not _shares_a_document(qrels, run):
             found.append(
                 f"no document in common with {qrels.label}: the run has ids such as "
-                f"{quoted(run.documents[0])}, the qrels such as {quoted(qrels.documents[0])}"
+                f"{quoted(run.documents[0])}, the qrels such as {quoted(qrels.documents[0])}{_chunk_hint(run, qrels)}"
             )
         for note in found:
             notes.setdefault(note, []).append(run.name)
     return [f"{some(names, 3)}: {note}" for note, names in notes.items()]
+
+
+def _chunk_hint(run: Run, qrels: Qrels) -> str:
+    judged = set(qrels.documents.head(100_000))
+    for chunk in run.documents.head(1000):
+        if (parts := re.fullmatch(r"(.+?)([\W_]+(?:chunk[\W_]*|[cp])?)\d+", chunk)) and parts[1] in judged:
+            return f". If the run lists chunks of documents, give --chunks {shlex.quote(parts[2])}"
+    return ""
 
 
 def _shares_a_document(qrels: Qrels, run: Run) -> bool:

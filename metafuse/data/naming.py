@@ -12,12 +12,13 @@ from typing import Any
 
 import attrs
 
-from metafuse.data.doubts import HIGHEST_USUAL_LABEL
+from metafuse.arrays import are_whole
+from metafuse.data.doubts import QRELS_NAME
 from metafuse.data.tables import Run
 from metafuse.errors import InputError, quoted, some, warn
-from metafuse.io.formats import is_path, is_plain_text, read_records, text_records
+from metafuse.io.formats import is_path, is_plain_text, letor_parts, qrels_records, text_records
 from metafuse.io.options import Reading
-from metafuse.io.records import Faults
+from metafuse.io.records import HIGHEST_USUAL_LABEL, Faults
 from metafuse.io.sources import STANDARD_INPUT, Block, PathLike, Source, plain_name
 
 _KNOWN_BY_NAME = {
@@ -27,7 +28,6 @@ _KNOWN_BY_NAME = {
 }
 _STORED = re.compile(rb'[^"]*"format":\s*"metafuse-')
 _TREC_RUN = re.compile(rb"(?:\S+[ \t]+){3}\d+[ \t]+\S+[ \t]+\S")
-_QRELS_NAME = re.compile(r"qrel|judg|label|gold|truth|rating|relevan")
 _BEIR_HEADER = re.compile(rb"\W*query-id\W+corpus-id\W+score\W*\n")
 
 
@@ -49,7 +49,8 @@ def name_runs(sources: Any, qrels: Any = None) -> dict[str, Any]:
         pairs = [(str(name), source) for name, source in sources.items()]
     else:
         alone = is_path(sources) or isinstance(sources, Run) or hasattr(sources, "columns")
-        listed = [sources] if alone else sources
+        listed = [sources] if alone else list(sources)
+        listed = [listed] if listed and _is_record(listed[0]) else listed
         pairs = [pair for place, source in enumerate(listed, 1) for pair in _named(source, place, qrels)]
     named: dict[str, Any] = {}
     for name, source in pairs:
@@ -94,6 +95,15 @@ def passed_over(place: PathLike, files: list[str]) -> str:
     return f"{place}: passed over {some(files, 20)}; to use such a file as a run, name it on its own"
 
 
+def holds_one_run(source: Any) -> bool:
+    """Return True if it is clear, without reading all of it, that a source holds at most one run."""
+    if not is_path(source) or not os.path.isfile(source):  # noqa: PTH113, as pathlib may raise
+        return isinstance(source, Run)
+    with contextlib.suppress(InputError), Source(source) as file:
+        return is_plain_text(file) and bool(_TREC_RUN.match(file.start))
+    return True
+
+
 def check_not_qrels(output: PathLike) -> None:
     """Refuse to overwrite qrels. Those in a folder of runs do not count as an input, but are hard to replace."""
     if os.path.isfile(output) and other_than_a_run(Path(output)) == "qrels":  # noqa: PTH113, as pathlib may raise
@@ -121,9 +131,10 @@ def other_than_a_run(path: Path, qrels: Any = None) -> str | None:
 
 def _holds_qrels(file: Source, name: str) -> bool:
     """Return True if the file holds qrels. If it could also be read as a run, its name must suggest qrels too."""
-    if _QRELS_NAME.search(name) or _BEIR_HEADER.match(file.start):
-        rows, _ = read_records(file.path, name, Reading(on_bad_line="skip"), qrels=True)
-        return "qrel" in name or bool((rows["value"] <= HIGHEST_USUAL_LABEL).all())
+    if QRELS_NAME.search(name) or _BEIR_HEADER.match(file.start):
+        rows, _ = qrels_records(file.path, Reading(on_bad_line="skip"))
+        labels = rows["value"].to_numpy()
+        return "qrel" in name or (are_whole(labels) and labels.max() <= HIGHEST_USUAL_LABEL)
     if not is_plain_text(file):
         return False
     head = Block(1, b"\n".join(next(file.blocks(), Block(1, b"")).text.split(b"\n", 1000)[:1000]))
@@ -135,12 +146,21 @@ def _holds_qrels(file: Source, name: str) -> bool:
     return False
 
 
+def _is_record(item: Any) -> bool:
+    """Return True if an item of a list is a row of one run. A whole run as a dict holds nothing but lists and dicts."""
+    if isinstance(item, Mapping):
+        return any(isinstance(value, str | int) for value in item.values())
+    return isinstance(item, tuple) and bool(item) and isinstance(item[0], str | int)
+
+
 def _named(source: Any, place: int, qrels: Any) -> Iterable[tuple[str, Any]]:
     if not is_path(source):
         return [(f"run{place}" if is_nameless(source) else source.name, source)]
     if os.path.isdir(source):  # noqa: PTH112, as pathlib raises on a name that is too long
         found, notes = runs_among(files_in(source), source, qrels)
         warn(notes)
+        if [file.path for file in found] == letor_parts(source):
+            return [(Path(source).resolve().name, source)]
         return [(plain_name(file), file) for file in found]
     if isinstance(source, str) and not os.path.lexists(source):
         # The name and the path may both contain `=`, as in `k1=0.9=runs/k1=0.9.run`. The path is the longest ending

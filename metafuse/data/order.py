@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import attrs
 import numpy as np
@@ -16,6 +16,9 @@ from metafuse.io.options import OTHER_INTERFACES
 # written on purpose, so they need less evidence than the order of the rows.
 _ODDS_FOR_ROWS, _ODDS_FOR_RANKS = 500, 20
 _STEADY_STEPS, _LONGEST_COUNTED = 7, 20
+
+Values: TypeAlias = Literal["scores", "ranks", "unnamed ranks", "places"]
+"""What a run's values were made from. "unnamed ranks" come from three columns, and "places" from lists of bare ids."""
 
 
 @attrs.frozen
@@ -56,8 +59,7 @@ class Steps:
 class Order:
     """The evidence in a run's file about whether higher or lower values are better."""
 
-    values: Literal["scores", "ranks", "unnamed ranks"] = "scores"
-    """What the run's values were made from. "unnamed ranks" come from a three-column file without a header."""
+    values: Values = "scores"
     along_ranks: Steps = Steps()
     along_rows: Steps = Steps()
     counts_like_ranks: bool = False
@@ -66,7 +68,7 @@ class Order:
     """Whether nearly every list is one big tie, which the ranks or rows order differently from the rule for ties."""
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, values: Literal["scores", "ranks", "unnamed ranks"]) -> "Order":
+    def of(cls, rows: pl.DataFrame, values: Values) -> "Order":
         """Gather the evidence from records that are still in the order of their file."""
         starts = _list_starts(rows)
         if 2 * len(starts) > rows.height:  # the topics are interleaved
@@ -113,6 +115,8 @@ class Order:
         name = shlex.quote(name)
         if self.values == "unnamed ranks":
             other = "Its third column is read as ranks. If it holds scores, add the header `qid docno score`"
+        elif self.values == "places":
+            other = "It has no scores, so its lists are read best first. If they run worst first, reverse them"
         elif self.values == "ranks":
             other = (
                 "It is ordered by its ranks, lowest first. If they are scores, name the column with --column score=NAME"

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import polars as pl
 
-from metafuse.arrays import Floats, Ints, bounds_of
+from metafuse.arrays import Floats, Ints, are_whole, bounds_of
 from metafuse.data.doubts import copies_the_judgments, describe_filler
 from metafuse.data.pooled_topic import PooledTopic
 from metafuse.data.splits import Split, TopicGroups, count_groups, group_topics, k_fold
@@ -30,6 +30,8 @@ class Pool:
     judged: bool
     reading: Reading = attrs.Factory(Reading)
     """The options that the runs were read with, with wildcards replaced by the names of the runs."""
+    chunks: Mapping[str, str] = attrs.Factory(dict)
+    """The separator of each run whose chunks were replaced by their documents."""
     fillers: Mapping[str, str] = attrs.Factory(dict)
     """For each run that is padded with an extreme score, a message that says why it cannot be normalised."""
     groups: Mapping[str, str] = attrs.Factory(dict)
@@ -64,7 +66,7 @@ class Pool:
         tables: list[TopicTable] = [*runs] if qrels is None else [*runs, qrels]
         vocabulary, codes = _encode(tables)
         numbers = np.zeros(len(vocabulary), np.int32)
-        labels = np.full(len(vocabulary), np.nan, np.float32)
+        labels = np.full(len(vocabulary), np.nan, np.float32 if qrels is None or are_whole(qrels.values) else float)
         aligned = []
         for topic in topics:
             spans = [table.spans.get(topic, _NOWHERE) for table in tables]
@@ -81,8 +83,11 @@ class Pool:
             labels[judged] = np.nan
         columns = dict.fromkeys(f"{role}={name}" for run in runs for role, name in run.named_columns)
         options = {key: [run.name for run in runs if getattr(run, key)] for key in RUN_OPTIONS}
+        # A model that learned from lists without scores must order them by rank wherever it is used.
+        options["by_rank"] = [run.name for run in runs if run.by_rank or run.order.values == "places"]
+        chunks = {run.name: run.chunks for run in runs if run.chunks}
         reading = Reading.of({**options, "column": list(columns)})
-        return cls(tuple(run.name for run in runs), aligned, vocabulary, qrels is not None, reading)
+        return cls(tuple(run.name for run in runs), aligned, vocabulary, qrels is not None, reading, chunks)
 
     @property
     def topic_ids(self) -> list[str]:

@@ -1,7 +1,10 @@
 """Reading runs and qrels, and checking them against each other."""
 
+import contextlib
+import os
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, Unpack
@@ -9,15 +12,19 @@ from typing import Any, Protocol, TypeAlias, Unpack
 import attrs
 
 from metafuse.components.parameters import ParameterError
-from metafuse.data.doubts import check_order, copies_the_judgments, has_labels_as_scores
-from metafuse.data.naming import Found, name_runs, passed_over
-from metafuse.data.order import Order
+from metafuse.data.doubts import SWAPPED, check_not_swapped, check_order, copies_the_judgments, has_labels_as_scores
+from metafuse.data.filtering import filtered, finds_itself
+from metafuse.data.naming import Found, holds_one_run, name_runs, passed_over
+from metafuse.data.order import Order, Values
 from metafuse.data.tables import Qrels, Run, TopicTable
 from metafuse.defaults import thread_count
-from metafuse.errors import InputError, quoted, warn
-from metafuse.io.formats import is_path, read_records
-from metafuse.io.options import COLUMN_ROLES, Reading, ReadingOptions
+from metafuse.errors import InputError, counted, quoted, some, warn
+from metafuse.io.formats import is_path, qrels_records, run_records
+from metafuse.io.options import COLUMN_ROLES, ModelReading, Reading, ReadingOptions
+from metafuse.io.records import SKIP_ADVICE
 from metafuse.io.sources import PathLike, Source, plain_name
+
+_RANKS_FROM: dict[str, Values] = {"unnamed column": "unnamed ranks", "list": "places"}
 
 
 class DataFrame(Protocol):
@@ -27,8 +34,8 @@ class DataFrame(Protocol):
     def columns(self) -> Any: ...
 
 
-TableSource: TypeAlias = PathLike | Mapping[Any, Mapping[Any, float]] | DataFrame
-"""A file, `"-"` for standard input, `{topic: {document: value}}`, or a polars or pandas data frame."""
+TableSource: TypeAlias = PathLike | Mapping[Any, Any] | Iterable[Any] | DataFrame
+"""A file, `"-"` for standard input, a dict by topic, a list of records, or a polars or pandas data frame."""
 QrelsSource: TypeAlias = Qrels | TableSource
 RunSource: TypeAlias = Run | TableSource
 RunSources: TypeAlias = PathLike | Run | DataFrame | Mapping[str, RunSource] | Iterable[RunSource]
@@ -39,9 +46,9 @@ def read_qrels(source: QrelsSource, **options: Unpack[ReadingOptions]) -> Qrels:
     """Read relevance judgments.
 
     Args:
-        source: A file, `"-"` for standard input, `{topic: {document: label}}`, or a polars or pandas data frame.
-            A file may be TREC qrels, CSV or TSV with a header, JSON or Parquet, and may be compressed.
-        **options: The reading options, which `read_runs` explains. Only `column` and `on_bad_line` affect qrels.
+        source: A file, `"-"` for standard input, `{topic: {document: label}}`, `{topic: [relevant ids]}`, a list of
+            records, or a polars or pandas data frame. `read_runs` lists the file formats.
+        **options: The reading options, which `read_runs` explains. `column`, `labels` and `on_bad_line` affect qrels.
 
     Returns:
         The judgments. If `source` is already a `Qrels`, it is returned unchanged.
@@ -54,7 +61,10 @@ def read_qrels(source: QrelsSource, **options: Unpack[ReadingOptions]) -> Qrels:
         >>> mf.read_qrels({"q1": {"a": 0, "b": 2}}).to_dict()
         {'q1': {'b': 2, 'a': 0}}
     """
-    qrels = load_qrels(source, Reading.of(options))
+    reading = Reading.of(options)
+    qrels = load_qrels(source, reading)
+    if qrels is not source:
+        _check_columns_were_found(reading, [qrels], ["label"])
     warn(() if qrels is source else qrels.notes)
     return qrels
 
@@ -66,8 +76,8 @@ def read_run(source: RunSource, name: str | None = None, **options: Unpack[Readi
     order. `Run.doubt` gives the reason.
 
     Args:
-        source: A file, `"-"` for standard input, `{topic: {document: score}}`, a polars or pandas data frame, or a
-            `Run`. `read_runs` lists the file formats.
+        source: A file, `"-"` for standard input, `{topic: {document: score}}`, `{topic: [ids or hits, best first]}`, a
+            list of records, a polars or pandas data frame, or a `Run`. `read_runs` lists the file formats.
         name: The run's name. The default is the file's name without a compression suffix, the name of a given `Run`,
             or else "run".
         **options: The reading options, which `read_runs` explains.
@@ -76,22 +86,23 @@ def read_run(source: RunSource, name: str | None = None, **options: Unpack[Readi
         The run, with the documents of each topic sorted best first.
 
     Raises:
-        InputError: If the source cannot be read, is empty or has a bad line, or if an option is invalid.
+        InputError: If the source cannot be read, is empty, has a bad line or holds several runs, or if an option is
+            invalid.
 
     Example:
         >>> import metafuse as mf
         >>> mf.read_run({"q1": {"a": 0.9, "b": 0.2}}, "dense", distances=True).to_dict()
         {'q1': {'b': -0.2, 'a': -0.9}}
     """
-    [run] = read_runs({name or run_name(source): source}, jobs=1, **options)
-    return run
+    return only_run(read_runs({name or run_name(source): source}, jobs=1, **options))
 
 
 def read_runs(sources: RunSources, *, jobs: int | None = None, **options: Unpack[ReadingOptions]) -> list[Run]:
     """Read several runs.
 
-    A file may be a TREC, MS MARCO or ColBERT run, CSV or TSV with a header, JSON or Parquet. It may be compressed with
-    gzip, bzip2, xz or zstd. The format is detected from the content. Files in a folder that are clearly not runs are
+    A file may be a TREC, MS MARCO or ColBERT run, a table with a header (CSV, TSV, xlsx or Parquet), JSON, JSON Lines
+    or LETOR. It may be compressed with gzip, bzip2, xz or zstd. The format is detected from the content. A table with a
+    column such as `system` holds several runs, as a LETOR file does. Files in a folder that are clearly not runs are
     skipped with an `InputWarning`.
 
     Args:
@@ -108,7 +119,11 @@ def read_runs(sources: RunSources, *, jobs: int | None = None, **options: Unpack
               or copied from the judgments.
             - `column`: The names of a table's columns, where they are not recognised automatically. Give a dict such
               as `{"score": "bm25"}`, or one or more strings such as `"score=bm25"`. The roles are `topic`,
-              `document`, `score`, `rank` and `label`. A role may have several names if the tables differ.
+              `document`, `score`, `rank`, `label` and `run`. A role may have several names if the tables differ.
+            - `labels`: Numbers for labels that are text, as `{"E": 3, "S": 2}` or `"E=3,S=2"`.
+            - `chunks`: The separator in ids such as `"report#3"`. Each document takes the place of its best chunk.
+            - `drop`: `"self"` removes hits whose id is their topic's. A file removes the topics and documents that it
+              pairs: it has two columns, or holds qrels or a run. Give a list for several.
             - `on_bad_line`: `"error"`, the default, refuses an input that has a bad line. `"skip"` drops such lines
               and counts them in an `InputWarning`.
 
@@ -154,14 +169,14 @@ def load_unjudged(source: Any, reading: Reading, name: str = "") -> Run:
     """Read and check one run for use without qrels. Its warnings are kept in its `notes` instead of being issued."""
     _, runs, _ = _load(None, {name or run_name(source): source}, reading, 1)
     check_order(runs)
-    return runs[0]
+    return only_run(runs)
 
 
 def load_inputs(
-    qrels: QrelsSource, named: Mapping[str, Any], reading: Reading, jobs: int | None
+    qrels: QrelsSource, named: Mapping[str, Any], reading: Reading, jobs: int | None, skip: Collection[str] = ()
 ) -> tuple[Qrels, list[Run], list[str]]:
-    """Like `read_inputs`, but return the warnings, for callers that display them in their own way."""
-    judged, runs, notes = _load(qrels, named, reading, jobs)
+    """Like `read_inputs`, but return the warnings instead of issuing them, and leave out the runs in `skip`."""
+    judged, runs, notes = _load(qrels, named, reading, jobs, skip)
     if judged is None:
         raise InputError("no qrels were given")
     copies = [run for run in runs if run.found and copies_the_judgments(run, judged)]
@@ -169,8 +184,32 @@ def load_inputs(
         notes += [passed_over(Path(run.source).parent, [f"{Path(run.source).name} (qrels)"]) for run in copies]
         runs = [run for run in runs if not any(run is copy for copy in copies)]
     _check_found_runs(runs)
+    for run in runs:
+        check_not_swapped(judged, run)
     check_order(runs, judged)
     return judged, runs, notes
+
+
+def only_run(runs: Sequence[Run]) -> Run:
+    if len(runs) > 1:
+        names = some(quoted(run.name) for run in runs)
+        raise InputError(
+            f"{runs[0].source or 'the source'}: it holds {counted(len(runs), 'run')} ({names}), and one is needed "
+            "here. In Python, read them with read_runs"
+        )
+    return runs[0]
+
+
+def run_names(named: Mapping[str, Any], reading: Reading) -> dict[str, str]:
+    """Return the name of each run, with that of its source. Only files that may hold several runs are read."""
+    pairs = []
+    for name, source in named.items():
+        own = [name]
+        if not holds_one_run(source):
+            with contextlib.suppress(InputError):  # the error is reported when the runs are loaded
+                own = [part.name or name for part in run_records(source, name, reading)[0]]
+        pairs += [(each, name) for each in own]
+    return dict(zip(_distinct(pairs), (source for _, source in pairs), strict=True))
 
 
 def run_name(source: Any) -> str:
@@ -181,56 +220,109 @@ def load_qrels(source: Any, reading: Reading) -> Qrels:
     if isinstance(source, Qrels):
         return source
     _check_place(source)
-    rows, faults = read_records(
-        source, "qrels", Reading(column=reading.column, on_bad_line=reading.on_bad_line), qrels=True
-    )
+    rows, faults = qrels_records(source, reading)
     name = plain_name(source) if is_path(source) else "qrels"
     return Qrels.from_records(name, rows, source=faults.label, notes=faults.notes, named_columns=faults.named_columns)
 
 
-def load_run(source: Any, name: str, reading: Reading) -> Run:
-    own = reading.for_run(name)
+def load_runs(source: Any, name: str, reading: Reading) -> list[Run]:
+    """Read the runs of one source, without the checks and changes that need the other inputs."""
     if isinstance(source, Run):
-        return _read_again(source, name, own)
+        return [_read_again(source, name, reading.for_run(name))]
     _check_place(source)
     try:
-        rows, faults = read_records(source, name, own, qrels=False)
+        parts, faults = run_records(source, name, reading)
     except InputError as error:
         if isinstance(source, Found):
             raise InputError(f"{str(error).rstrip('.')}. If it is not a run, move it out of the folder") from None
         raise
-    order = Order.of(rows, "scores" if faults.role == "score" else "unnamed ranks" if faults.guessed else "ranks")
-    return Run.from_records(
-        name,
-        rows,
-        source=faults.label if is_path(source) or isinstance(source, Source) else "",
-        notes=faults.notes,
-        named_columns=faults.named_columns,
-        tag=faults.tag,
-        found=isinstance(source, Found),
-        order=Order("ranks") if own.by_rank else order,
-        distances=bool(own.distances),
-        by_rank=bool(own.by_rank),
-        as_is=bool(own.as_is),
-    )
+    runs: list[Run] = []
+    for part in parts:
+        values = "scores" if part.role == "score" else _RANKS_FROM.get(faults.origin, "ranks")
+        # The rows of a LETOR file are in no feature's order, so they are no evidence.
+        has_evidence = faults.origin != "feature" and not part.reading.by_rank
+        runs.append(
+            Run.from_records(
+                part.name or name,
+                part.rows,
+                source=faults.label if is_path(source) or isinstance(source, Source) else "",
+                notes=() if runs else faults.notes,
+                named_columns=faults.named_columns,
+                tag=faults.tag,
+                found=isinstance(source, Found) and faults.origin != "feature",
+                is_part=part.name is not None,
+                is_feature=faults.origin == "feature",
+                order=Order.of(part.rows, values) if has_evidence else Order(values),
+                distances=bool(part.reading.distances),
+                by_rank=bool(part.reading.by_rank),
+                as_is=bool(part.reading.as_is),
+            )
+        )
+    return runs
 
 
 def _load(
-    qrels: QrelsSource | None, named: Mapping[str, Any], reading: Reading, jobs: int | None
+    qrels: QrelsSource | None, named: Mapping[str, Any], reading: Reading, jobs: int | None, skip: Collection[str] = ()
 ) -> tuple[Qrels | None, list[Run], list[str]]:
-    reading.check_names(named)
-    judged = None if qrels is None else load_qrels(qrels, reading)
-    if len(named) == 1:
-        runs = [load_run(source, name, reading) for name, source in named.items()]
-    else:
+    wanted, unread = reading.runs if isinstance(reading, ModelReading) else (), list[str]()
+    if wanted and set(wanted) <= set(named):
+        unread, named = [name for name in named if name not in wanted], {name: named[name] for name in wanted}
+    try:
+        judged = None if qrels is None else load_qrels(qrels, reading)
         with ThreadPoolExecutor(thread_count(jobs)) as threads:
-            runs = list(threads.map(lambda name: load_run(named[name], name, reading), named))
-    tables: list[TopicTable] = [*runs] if judged is None else [judged, *runs]
-    _check_columns_were_found(reading, tables, with_qrels=judged is not None)
-    sources = [*named.values()] if judged is None else [qrels, *named.values()]
+            each = map if len(named) == 1 else threads.map
+            loaded = dict(zip(named, each(lambda name: load_runs(named[name], name, reading), named), strict=True))
+    except InputError as error:
+        if any(_would_read_swapped(qrels, source, reading) for source in list(named.values())[:2]):
+            raise InputError(f"{str(error).replace(f'. {SKIP_ADVICE}', '').rstrip('.')}. {SWAPPED}") from None
+        raise
     # A `Run` or `Qrels` object already issued its warnings when it was first read.
-    fresh = [table for table, source in zip(tables, sources, strict=True) if not isinstance(source, TopicTable)]
-    return judged, runs, [note for table in fresh for note in table.notes]
+    notes = [] if judged is None or judged is qrels else list(judged.notes)
+    notes += [note for name in named if not isinstance(named[name], Run) for note in loaded[name][0].notes]
+    pairs = [(run, name) for name in named for run in loaded[name]]
+    names = _distinct([(run.name, source) for run, source in pairs])
+    runs = [attrs.evolve(run, name=name) for name, (run, _) in zip(names, pairs, strict=True) if name not in skip]
+    if wanted:
+        runs = _pick(runs, wanted, unread, notes)
+    reading.check_names(dict.fromkeys([*named, *(run.name for run, _ in pairs)]))
+    roles = [role for role in COLUMN_ROLES if judged is not None or role != "label"]
+    _check_columns_were_found(reading, [*runs] if judged is None else [judged, *runs], roles)
+    runs, more = filtered(runs, judged, reading)
+    return judged, runs, [*notes, *more, *filter(None, (finds_itself(run, judged) for run in runs))]
+
+
+def _distinct(pairs: list[tuple[str, str]]) -> list[str]:
+    """Given each run's name and its source's, return the names, with the source's in front of those that clash."""
+    uses = Counter(name for name, _ in pairs)
+    return [name if uses[name] == 1 or name == source else f"{source}/{name}" for name, source in pairs]
+
+
+def _pick(runs: list[Run], wanted: Sequence[str], unread: list[str], notes: list[str]) -> list[Run]:
+    """Return a model's runs in the model's order, and add a warning about any others to `notes`."""
+    named = {run.name: run for run in runs}
+    extra = [*unread, *(name for name in named if name not in wanted)]
+    if missing := [name for name in wanted if name not in named]:
+        given = f"; it does not know {some(map(quoted, extra))}" if extra else ""
+        raise InputError(
+            f"the model needs {counted(len(missing), 'more run')}: {some(map(quoted, missing), 20)}{given}. "
+            "Runs are found by name; to give a file another name, write NAME=PATH"
+        )
+    notes += [f"not in the model, and left out: {some(extra)}"] if extra else []
+    return [named[name] for name in wanted]
+
+
+def _would_read_swapped(qrels: Any, run: Any, reading: Reading) -> bool:
+    """Return True if the qrels can be read as a run, and the run as qrels."""
+    # Pipes and iterators can be read only once.
+    again = (os.path.isfile(each) if is_path(each) else isinstance(each, Sized) for each in (qrels, run))  # noqa: PTH113
+    if not all(again) or isinstance(run, Found) or (is_path(qrels) and is_path(run) and qrels == run):
+        return False
+    try:
+        judged = load_qrels(run, reading)
+        check_not_swapped(judged, load_runs(qrels, run_name(qrels), reading)[0])
+    except InputError:
+        return False
+    return True
 
 
 def _read_again(run: Run, name: str, reading: Reading) -> Run:
@@ -260,10 +352,10 @@ def _check_place(source: Any) -> None:
         raise InputError(f"{source!r} is in the wrong place: the qrels come first, then the runs")
 
 
-def _check_columns_were_found(reading: Reading, tables: Sequence[TopicTable], *, with_qrels: bool) -> None:
+def _check_columns_were_found(reading: Reading, tables: Sequence[TopicTable], roles: Sequence[str]) -> None:
     """Refuse a column name that no input has. Otherwise a typo would silently select the default column."""
     found = {name for table in tables for _, name in table.named_columns}
-    for role in COLUMN_ROLES:
+    for role in roles:
         for name in Reading.column_names(reading, role):
-            if name not in found and (with_qrels or role != "label"):
+            if name not in found:
                 raise ParameterError("column", f"no table has a column called {quoted(name)}")

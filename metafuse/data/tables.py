@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 import polars as pl
 
-from metafuse.arrays import Floats, Ints, bounds_of
+from metafuse.arrays import Floats, Ints, are_whole, bounds_of
 from metafuse.data.order import Order
 from metafuse.errors import InputError, counted
 from metafuse.io.options import OTHER_INTERFACES
@@ -148,7 +148,7 @@ class TopicTable:
         return pandas.DataFrame({column.name: column.to_numpy() for column in frame})
 
     def to_dict(self) -> dict[str, dict[str, float]]:
-        """Return `{topic: {document: value}}`, with each topic's documents best first. Labels are integers."""
+        """Return `{topic: {document: value}}`, with each topic's documents best first. Whole labels are integers."""
         _, documents, values = (column.to_list() for column in self.to_polars())
         return {topic: dict(zip(documents[span], values[span], strict=True)) for topic, span in self.spans.items()}
 
@@ -157,8 +157,8 @@ class TopicTable:
 
         Args:
             path: The file, or `"-"` for standard output. The suffix .gz, .bz2, .xz or .zst compresses it.
-            format: "trec", "json" or "parquet". By default the suffix .json or .parquet selects that format, and
-                other names get TREC text.
+            format: "trec", "json", "jsonl" or "parquet". By default the suffix .json, .jsonl or .parquet selects that
+                format, and other names get TREC text.
 
         Raises:
             InputError: If the file cannot be written, its name ends in .csv, or an id cannot be written as TREC text.
@@ -204,6 +204,17 @@ class Run(TopicTable):
     order: Order = attrs.Factory(Order)
     tag: str = ""
     """The run tag, if it came from a TREC file."""
+    is_part: bool = False
+    """Whether its source holds several runs, and gave it its name."""
+    is_feature: bool = False
+    """Whether it is one feature of a LETOR file."""
+    chunks: str | None = None
+    """The separator at which the ids of its chunks were cut, if they were."""
+
+    @property
+    def label(self) -> str:
+        """The name that messages use for the run: its file, with its own name if the file holds several runs."""
+        return f"{self.source}, run {self.name}" if self.source and self.is_part else super().label
 
     @property
     def doubt(self) -> str | None:
@@ -224,7 +235,7 @@ class Run(TopicTable):
 
         Args:
             path: The file, or `"-"` for standard output.
-            format: "trec", "json" or "parquet". By default the file's suffix decides.
+            format: "trec", "json", "jsonl" or "parquet". By default the file's suffix decides.
 
         Raises:
             InputError: If the file cannot be written, or the run's order looks wrong (see `doubt`).
@@ -247,7 +258,7 @@ class Run(TopicTable):
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Qrels(TopicTable):
-    """Relevance judgments: a whole-number label for each judged document of each topic.
+    """Relevance judgments: a label for each judged document of each topic.
 
     Get them from `read_qrels`. They are immutable.
 
@@ -269,5 +280,5 @@ class Qrels(TopicTable):
     value_column: ClassVar[str] = "relevance"
 
     def to_polars(self) -> pl.DataFrame:
-        """Return a polars frame with the columns `query_id`, `doc_id` and `relevance`, which holds integers."""
-        return super().to_polars().cast({self.value_column: pl.Int64})
+        """Return a frame of `query_id`, `doc_id` and `relevance`, which holds integers if all labels are whole."""
+        return super().to_polars().cast({self.value_column: pl.Int64 if are_whole(self.values) else pl.Float64})

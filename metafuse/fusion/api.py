@@ -30,6 +30,7 @@ def train(
     normalizer: Spec[Normalizer] | None = None,
     optimizer: Spec[Optimizer] | None = None,
     measure: str | Measure | Iterable[str | Measure] = "AP",
+    rel: float | None = None,
     evaluations: int | None = None,
     signed: bool = False,
     tune: bool = False,
@@ -53,6 +54,7 @@ def train(
             its own normalizer, such as RRF.
         optimizer: The optimizer that searches for the weights. A fusion that needs one gets the default optimizer.
         measure: The measure to maximise. If several are given, the first is maximised and all are reported.
+        rel: The lowest label that counts as relevant, for measures that do not set their own.
         evaluations: How many weight vectors a search may try; 3,000 by default.
         signed: Whether the optimizer may find negative weights too. This applies only to linear fusions.
         tune: Whether to choose the parameters of the fusion and normalizer, such as RRF's k, by cross-validation within
@@ -86,7 +88,7 @@ def train(
         0.6
     """
     registry = registry or registry_with()
-    measures = parse_measures(measure, registry)
+    measures = parse_measures(measure, registry, {} if rel is None else {"rel": rel})
     method = Method.of(
         registry,
         fusion=fusion,
@@ -99,7 +101,7 @@ def train(
         measure=next(iter(measures.values())),
         depth=depth,
     )
-    pool = judged_pool(qrels, runs, method, Reading.of(options), topic_groups, jobs)
+    pool = judged_pool(qrels, runs, method, Reading.of(options), topic_groups, jobs, measures)
     return validate_and_fit(pool, method, measures, folds, seed, jobs).model
 
 

@@ -57,10 +57,12 @@ def judged_pool(
     reading: Reading | None = None,
     topic_groups: TopicGroups = None,
     jobs: int | None = None,
+    measures: Mapping[str, Measure] | None = None,
 ) -> Pool:
-    """Read and align the runs, and refuse any input that would mislead the method."""
+    """Read and align the runs, and refuse any input that would mislead the method, or the `measures` to report."""
     judged, loaded = read_inputs(qrels, runs, reading or Reading(), jobs)
     check_labels(judged, method.measure.rel)
+    base.check_fit(measures or {method.measure_name: method.measure}, judged)
     warn(coverage_notes(judged, loaded))
     pool = Pool.checked(loaded, judged, topic_groups)
     check_scaling(pool, method.normalizer)

@@ -7,7 +7,6 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
-from metafuse.data.naming import name_runs
 from metafuse.data.pool import Pool
 from metafuse.data.reading import QrelsSource, RunSources
 from metafuse.data.splits import TopicGroups
@@ -17,7 +16,7 @@ from metafuse.fusion.cross_validation import fit_folds, influence_range, judged_
 from metafuse.fusion.method import Method
 from metafuse.fusion.model import Model
 from metafuse.io.options import ReadingOptions
-from metafuse.measures.base import Measure
+from metafuse.measures.base import Measure, relevance_level
 from metafuse.measures.evaluation import evaluate_run, run_scores
 from metafuse.measures.spelling import parse_measures
 
@@ -108,15 +107,17 @@ def explain(
         0.47
     """
     name, chosen = next(iter(parse_measures(measure or model.about.get("measure", "AP"), model.registry).items()))
+    if measure is None:  # a stored name leaves out the level 1, even if the user gave it
+        chosen = attrs.evolve(chosen, rel=chosen.rel + 0) if chosen.is_binary else chosen
     plain = Method.of(model.registry, fusion="combsum", normalizer=model.normalizer, measure=chosen)
-    pool = judged_pool(qrels, model.pick(name_runs(runs, qrels)), plain, model.reading(options), topic_groups, jobs)
+    pool = judged_pool(qrels, runs, plain, model.reading(options), topic_groups, jobs)
     fused, alone = model.evaluate_pool(pool, {name: chosen}), run_scores(pool, chosen, model.depth)
     best, overlap = pool.names[int(alone.argmax())], _overlap(pool)
     gains = fused.values[name] - evaluate_run(best, pool, {name: chosen}, model.depth).values[name]
     ranges = model.about.get("weight_range") or _refitted_range(model, pool, min(folds, pool.group_count), jobs)
-    only = np.zeros(len(pool.names), int)
+    only, level = np.zeros(len(pool.names), int), relevance_level(chosen, pool.topics)
     for pooled in pool.topics:
-        rare = (pooled.labels >= chosen.rel) & (pooled.votes == 1)
+        rare = (pooled.labels >= level) & (pooled.votes == 1)
         only += [int(rare[rows].sum()) for rows in pooled.rows]
     parts = {
         run: RunPart(

@@ -164,6 +164,7 @@ def _learn(method: Method, pool: Pool, seed: int | Sequence[int], search: Weight
         depth=method.depth,
         **options,
         column={role: reading.column_names(role) for role in reading.column},
+        chunks={run: pool.chunks[run] for run in pool.names if run in pool.chunks},
         registry=method.registry,
     )
 

@@ -10,10 +10,10 @@ from metafuse.arrays import Floats, Ints
 from metafuse.components.parameters import REQUIRED, build, param
 from metafuse.components.registry import Kind, Registry, registry_with
 from metafuse.data.pooled_topic import PooledTopic
-from metafuse.errors import InputError, MetafuseError, PluginError, counted, explained, quoted, some, warn
+from metafuse.errors import InputError, MetafuseError, PluginError, explained, quoted, warn
 from metafuse.fusion.base import Fusion
 from metafuse.fusion.normalizing import Candidates, Normalizer, State
-from metafuse.fusion.serving import ResultList, aligned, check_no_padding
+from metafuse.fusion.serving import NEEDS_SCORES, ResultList, aligned, check_no_padding
 from metafuse.io.options import RUN_OPTIONS, ModelReading, Reading, ReadingOptions
 from metafuse.io.stored import read_stored, versioned, write_stored
 
@@ -49,6 +49,7 @@ class Model:
         by_rank: The runs that are ordered by their ranks instead of their scores.
         as_is: The runs that are accepted even if their order or scores look wrong.
         column: The column names that were given for each role when the training runs were read.
+        chunks: For each run that lists chunks, the separator at which their ids are cut to give the documents' ids.
         about: How the model was trained and what it scored. This has no effect on fusing.
         registry: Where the names of the model's components are looked up.
 
@@ -77,6 +78,7 @@ class Model:
     by_rank: tuple[str, ...] = ()
     as_is: tuple[str, ...] = ()
     column: Mapping[str, tuple[str, ...]] = attrs.Factory(dict)
+    chunks: Mapping[str, str] = attrs.Factory(dict)
     about: Mapping[str, Any] = attrs.Factory(dict)
     registry: Registry = attrs.field(factory=registry_with, repr=False)
 
@@ -100,7 +102,8 @@ class Model:
 
         Args:
             results: For each of the model's runs, by name, a list of `(id, score)` pairs or an `{id: score}` dict. Give
-                an empty list for a run that found nothing. Only the lists of `by_rank` runs need to be sorted.
+                an empty list for a run that found nothing. Only the lists of `by_rank` runs need to be sorted. A list
+                of bare ids, best first, will do for those runs, and for every run if the fusion uses only ranks.
 
         Returns:
             The fused `(id, score)` pairs, best first. Ids are compared as text, but returned as they were given.
@@ -109,7 +112,9 @@ class Model:
             InputError: If a list is missing, repeats a document, or has an id or score that cannot be used.
             PluginError: If the fusion or normalizer fails or breaks its contract.
         """
-        ids, pooled = aligned(results, self.runs, self.distances, self.by_rank)
+        ids, pooled = aligned(
+            results, self.runs, self.distances, self.by_rank, self.chunks, needs_scores=self.normalizer.reads_scores
+        )
         if self.normalizer.reads_scores and self.normalizer.scales_to_list:
             check_no_padding(self.runs, pooled, self.as_is)
         rows, scores = self.rank(pooled)
@@ -141,14 +146,18 @@ class Model:
             InputError: If one of the model's runs is missing or invalid.
             PluginError: If the fusion or normalizer fails or breaks its contract.
         """
-        from metafuse.data.naming import is_nameless, name_runs
+        from metafuse.data.naming import is_nameless
         from metafuse.data.pool import Pool
         from metafuse.data.reading import read_unjudged
         from metafuse.fusion.normalizing import check_scaling
 
-        if isinstance(runs, list | tuple) and any(map(is_nameless, runs)):
+        if isinstance(runs, list | tuple) and any(map(is_nameless, runs)) and "run1" in self.runs:
             warn(["runs without names count as run1, run2 and so on, in the order given; pass {name: run}"])
-        pool = Pool.checked(read_unjudged(self.pick(name_runs(runs)), self.reading(options), jobs))
+        loaded = read_unjudged(runs, self.reading(options), jobs)
+        for run in loaded:
+            if run.order.values == "places" and self.normalizer.reads_scores and not run.by_rank:
+                raise InputError(f"{run.label}: {NEEDS_SCORES}")
+        pool = Pool.checked(loaded)
         check_scaling(pool, self.normalizer)
         warn(pool.gaps())
         return (self if depth is None else attrs.evolve(self, depth=depth)).fuse_pool(pool, name)
@@ -157,22 +166,8 @@ class Model:
         """Combine `options` with the reading options that were used in training."""
         given = Reading.of(options)
         pooled: dict[str, Any] = {key: (*getattr(given, key), *getattr(self, key)) for key in RUN_OPTIONS}
-        return ModelReading(
-            **pooled, column=given.column, on_bad_line=given.on_bad_line, remembered_column=dict(self.column)
-        )
-
-    def pick(self, named: Mapping[str, Any]) -> dict[str, Any]:
-        """Select the model's runs from `named`, in the model's order. A missing run raises `InputError`."""
-        extra = [name for name in named if name not in self.runs]
-        if missing := [name for name in self.runs if name not in named]:
-            given = f"; it does not know {some(map(quoted, extra))}" if extra else ""
-            raise InputError(
-                f"the model needs {counted(len(missing), 'more run')}: {some(map(quoted, missing), 20)}{given}. "
-                "Runs are found by name; to give a file another name, write NAME=PATH"
-            )
-        if extra:
-            warn([f"not in the model, and left out: {some(extra)}"])
-        return {name: named[name] for name in self.runs}
+        remembered: dict[str, Any] = {"remembered_column": dict(self.column), "remembered_chunks": dict(self.chunks)}
+        return ModelReading(**attrs.asdict(given, recurse=False) | pooled | remembered, runs=self.runs)
 
     def fuse_pool(self, pool: "Pool", name: str) -> "Run":
         """Fuse runs that are already aligned in `pool` into a run called `name`."""
@@ -219,6 +214,7 @@ class Model:
             by_rank=self.by_rank,
             as_is=self.as_is,
             column=dict(self.column),
+            chunks=dict(self.chunks),
             depth=self.depth,
             fusion=self.registry.spec_of(self.fusion),
             normalizer=None if self.fusion.own_normalizer() else self.registry.spec_of(self.normalizer),
@@ -249,7 +245,7 @@ class Model:
         if (
             not stored.runs
             or len(set(stored.runs)) < len(stored.runs)
-            or {*stored.distances, *stored.by_rank, *stored.as_is} - set(stored.runs)
+            or {*stored.distances, *stored.by_rank, *stored.as_is, *stored.chunks} - set(stored.runs)
         ):
             raise InputError("runs: give each run's name once, also those listed under distances, by_rank or as_is")
         for kind, spec in (("fusion", stored.fusion), ("normalizer", stored.normalizer or {})):
@@ -307,6 +303,7 @@ class _Stored:
     by_rank: tuple[str, ...] = ()
     as_is: tuple[str, ...] = ()
     column: dict[str, tuple[str, ...]] = attrs.Factory(dict)
+    chunks: dict[str, str] = attrs.Factory(dict)
     depth: int
     fusion: dict[str, Any]
     normalizer: dict[str, Any] | None = None

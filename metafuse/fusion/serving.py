@@ -1,5 +1,8 @@
 """Converting one query's result lists, as a search service holds them, into a topic that a model can rank."""
 
+import math
+import numbers
+import uuid
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,11 +11,21 @@ import numpy as np
 from metafuse.data.pooled_topic import FLOAT_LIMIT, PooledTopic
 from metafuse.errors import InputError, quoted, unknown
 
-ResultList = Iterable[tuple[Any, float]] | Mapping[Any, float]
+ResultList = Iterable[tuple[Any, float]] | Mapping[Any, float] | Iterable[str | int]
+NEEDS_SCORES = (
+    "it has no scores, and the model was trained on scores. Give the scores, train on lists without them, "
+    "or use a fusion of ranks such as rrf"
+)
 
 
 def aligned(
-    results: Mapping[str, ResultList], names: Sequence[str], distances: Collection[str], by_rank: Collection[str]
+    results: Mapping[str, ResultList],
+    names: Sequence[str],
+    distances: Collection[str],
+    by_rank: Collection[str],
+    chunks: Mapping[str, str],
+    *,
+    needs_scores: bool,
 ) -> tuple[list[Any], PooledTopic]:
     """Number the documents of all the lists, and return their ids in that order together with the pooled topic.
 
@@ -24,7 +37,15 @@ def aligned(
             others = [each for each in results if each not in names]
             hint = f"; {unknown('run', str(others[0]), names)}" if others else "; give [] if it found nothing"
             raise InputError(f"there is no list for the run {quoted(name)}{hint}")
-        given.append(_as_dict(results[name], name))
+        hits = _as_list(results[name], name)
+        is_bare = bool(hits) and isinstance(hits[0], str | numbers.Integral | uuid.UUID)
+        if is_bare and needs_scores and name not in by_rank:
+            raise InputError(f"the list of {quoted(name)}: {NEEDS_SCORES}")
+        scores = _as_dict([(each, 0) for each in hits] if is_bare else hits, name)
+        sign = -1.0 if name in distances else 1.0
+        if is_bare or name in by_rank:
+            scores = {document: -sign * place for place, document in enumerate(scores, 1)}
+        given.append(_best_chunks(scores, chunks[name], sign, name) if name in chunks else scores)
     union = set().union(*given)
     # Ids are compared as text, as they are in a run file, but each is returned in the type that the caller gave.
     original = (
@@ -45,8 +66,6 @@ def aligned(
         except (TypeError, ValueError):
             raise InputError(f"a score in the list of {quoted(name)} is not a number") from None
         row, value = np.fromiter(map(number, listed), int, len(listed)), 0.0 - value if name in distances else value
-        if name in by_rank:
-            value = -np.arange(1.0, len(value) + 1)
         if len(value) < 2 or not (value[:-1] > value[1:]).all():
             if np.isnan(value).any():
                 raise InputError(f"a score in the list of {quoted(name)} is NaN")
@@ -76,14 +95,30 @@ def _as_text(document: Any) -> str:
     return str(int(document))
 
 
-def _as_dict(results: ResultList, name: str) -> dict[Any, float]:
+def _best_chunks(scores: dict[Any, float], separator: str, sign: float, name: str) -> dict[Any, float]:
+    """Return each document with the score of its best chunk. `sign` is -1 if lower scores are better."""
+    best: dict[str, float] = {}
+    for chunk, score in scores.items():
+        if not isinstance(score, numbers.Real) or math.isnan(score):
+            raise InputError(f"a score in the list of {quoted(name)} is not a number")
+        text = _as_text(chunk)
+        document = text.rpartition(separator)[0] or text
+        if document not in best or sign * score > sign * best[document]:
+            best[document] = score
+    return best
+
+
+def _as_list(results: ResultList, name: str) -> list[Any]:
+    if isinstance(results, str | bytes) or not isinstance(results, Iterable):
+        raise InputError(f"the list of {quoted(name)} must hold ids, or pairs of an id and a score, best first")
+    return list(results.items() if isinstance(results, Mapping) else results)
+
+
+def _as_dict(pairs: list[Any], name: str) -> dict[Any, float]:
     try:
-        pairs = list(results.items() if isinstance(results, Mapping) else results)
-        if pairs and isinstance(pairs[0], str):
-            raise TypeError
         scores = dict(pairs)
     except (TypeError, ValueError):
-        raise InputError(f"the list of {quoted(name)} must hold pairs of an id and a score") from None
+        raise InputError(f"the list of {quoted(name)} must hold ids, or pairs of an id and a score") from None
     if len(scores) < len(pairs):
         raise InputError(f"a document is repeated in the list of {quoted(name)}")
     return scores

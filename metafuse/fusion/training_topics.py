@@ -13,6 +13,7 @@ from metafuse.data.pool import Pool
 from metafuse.errors import InputError, PluginError
 from metafuse.fusion.normalizing import Candidates, Example, Normalizer, State, learns
 from metafuse.fusion.weight_search import WeightSearch
+from metafuse.measures.base import relevance_level
 from metafuse.measures.evaluation import run_scores
 
 if TYPE_CHECKING:
@@ -70,11 +71,16 @@ class Training:
         return np.random.default_rng(self.seed)
 
     @functools.cached_property
+    def level(self) -> float:
+        """The lowest label that counts as relevant."""
+        return relevance_level(self.search.measure, self.pool.topics)
+
+    @functools.cached_property
     def fitted(self) -> dict[str, State]:
         """What the normalizer learned for each run."""
         if not learns(self.normalizer):
             return {}
-        level = self.search.measure.rel
+        level = self.level
         totals = [int((topic.judgments >= level).sum()) for topic in self.pool.topics]
 
         def examples(run: int) -> list[Example]:
@@ -89,7 +95,7 @@ class Training:
 
     def relevant(self, topic: Candidates) -> Flags:
         """Return whether each document of the training `topic` is relevant."""
-        return topic.pooled.labels >= self.search.measure.rel
+        return topic.pooled.labels >= self.level
 
     def run_scores(self) -> Floats:
         """Return each run's own score on the training measure, in the order of `names`."""

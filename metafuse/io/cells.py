@@ -19,6 +19,7 @@ from metafuse.io.sources import MAX_LINE, Block
 WHITE_SPACE = " "
 _LINES_SEARCHED = 30
 _SPARE_FIELDS = 3
+_NEVER = pl.lit(False)
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+")
 # If a cell of a TSV file starts with a quotation mark but is not enclosed in a pair, the file does not use quoting.
 _LITERAL_QUOTE = re.compile(rb'(?:^|\t)"(?!(?:[^"\n]|"")*+"(?:\t|$))', re.MULTILINE)
@@ -53,6 +54,17 @@ def find_header(block: Block, recognise: Callable[[list[str]], bool]) -> Header 
     return None
 
 
+def likely_header(block: Block) -> Header | None:
+    """Return the first line if it looks like the header of a table, whatever its names are."""
+    first, second, *_ = [*block.text[:MAX_LINE].decode(errors="ignore").split("\n", 2), ""]
+    separator, names = next(ways_to_split(first))
+    cells = _cells(second, separator)
+    if separator == WHITE_SPACE or len(names) != len(cells) or any(map(_NUMBER.match, [*names, *first.split()])):
+        return None
+    is_data = separator == "\t" and not any(map(_NUMBER.fullmatch, cells))
+    return None if is_data else Header(1, separator, names)
+
+
 def below(header: Header, blocks: Iterable[Block]) -> Iterator[Block]:
     """Yield the blocks without the header and the lines above it."""
     for block in blocks:
@@ -83,7 +95,7 @@ def read_cells(header: Header, blocks: Iterable[Block], faults: Faults) -> Itera
             yield trimmed.filter(pl.any_horizontal(each.is_not_null() for each in fields))
 
 
-def shape_checks(header: Header) -> list[Check]:
+def shape_checks(header: Header, *, may_be_short: pl.Expr = _NEVER) -> list[Check]:
     """Return the checks that a row has neither more nor fewer cells than the header."""
     width, cells = len(header.names), pl.col("cells")
     spare = [f"field{index}" for index in range(width, width + _SPARE_FIELDS)]
@@ -101,7 +113,7 @@ def shape_checks(header: Header) -> list[Check]:
         ),
         Check(
             "truncated line",
-            (cells < width) & usually_filled,
+            (cells < width) & usually_filled & ~may_be_short,
             lambda row: f"it has {counted(row['cells'], 'cell')}, and the header {width}; the line may be truncated",
         ),
     ]

@@ -9,13 +9,14 @@ A record is one document of one topic. A reader builds a data frame with a row f
     value     `text` as a number, or null if it is not one.
     rank      The rank that the input gives beside a score, or null if it gives none.
 
-A table may add other columns that could be the score; their names start with `RIVAL`. The reader passes its records
-through `screened`, which checks them, drops `text`, and negates ranks and distances so that a higher value is always
-better. `gathered` then joins the parts of the input and checks for repeated documents.
+An input that holds several runs adds the column `run`. A table may add other columns that could be the score; their
+names start with `RIVAL`. The reader passes its records through `screened`, which checks them, drops `text`, and negates
+ranks so that a higher value is better. `gathered` then joins the parts of the input.
 
 The first bad line makes the whole input an error, unless the user asked for bad lines to be skipped and counted.
 """
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeAlias
@@ -30,19 +31,16 @@ from metafuse.io.options import Reading
 SKIP_ADVICE = "To drop such lines, use --on-bad-line skip (on_bad_line in a scenario or in Python)."
 RIVAL = "rival "
 """The prefix on the name of each additional column that could be the score."""
-MAX_LABEL = 1_000_000
-SWAPPED = "Are the arguments swapped? The qrels come first, then the runs"
+MAX_LABEL, HIGHEST_USUAL_LABEL = 1_000_000, 10
 _VALUE = pl.col("value")
 _FRACTIONAL = (_VALUE.floor() != _VALUE) | _VALUE.is_infinite()
-_HINTS = {
-    "label": SWAPPED,
-    "rank": "Without a header, three columns mean topic, document and rank; "
-    "if the third is a score, add the header `qid docno score`",
-}
+_MOST_LABELS_SHOWN = 8
 
 
 Role: TypeAlias = Literal["score", "rank", "label"]
 """What the `value` of a record stands for."""
+Origin: TypeAlias = Literal["column", "unnamed column", "list", "feature"]
+"""Where the values came from: a column, the third of three without a header, a list of bare ids, or a LETOR file."""
 
 
 @attrs.frozen
@@ -63,15 +61,16 @@ class Faults:
     def __init__(self, label: str, reading: Reading | None = None, name: str = "NAME") -> None:
         self.label, self.reading, self.name = label, reading or Reading(), name
         self.role: Role = "score"
-        self.guessed = False
-        """Whether the role was guessed from the number of fields."""
-        self.value_column, self.tag = "", ""
+        self.origin: Origin = "column"
+        self.document_column = self.value_column = self.run_column = self.tag = ""
         self.named_columns: tuple[tuple[str, str], ...] = ()
         """The role and name of each column that the user named and that this input has."""
         self.unit: str | None = "line"
         """What `line` counts; None where the input has no lines or rows, as in JSON."""
         self.remarks: list[str] = []
-        self._skipping = self.reading.on_bad_line == "skip"
+        self.any_passed = False
+        """Whether an earlier part of the input was good, so that skipping bad lines would leave something."""
+        self.skipping = self.reading.on_bad_line == "skip"
         self._dropped: Counter[str] = Counter()
 
     def screen(self, rows: pl.DataFrame, checks: Sequence[Check]) -> pl.DataFrame:
@@ -81,17 +80,18 @@ class Faults:
             return rows
         causes = failed.select(pl.coalesce(pl.when(name).then(int(name)) for name in failed.columns))
         cause = causes.to_series()
-        if not self._skipping:
+        if not self.skipping:
             bad = rows.with_columns(cause=cause).filter(cause.is_not_null())
             first = bad.row(bad["line"].arg_min() or 0, named=True)
-            raise self.refusal(first["line"], f"{checks[first['cause']].explain(first)}. {SKIP_ADVICE}")
+            advice = f". {SKIP_ADVICE}" if cause.has_nulls() or self.any_passed else ""
+            raise self.refusal(first["line"], checks[first["cause"]].explain(first) + advice)
         for index, count in sorted(cause.drop_nulls().value_counts().rows()):
             self._dropped[checks[index].cause] += count
         return rows.filter(cause.is_null())
 
     def reject(self, line: int, cause: str, explanation: str) -> None:
         """Refuse or count one bad line. This is for readers that work line by line."""
-        if not self._skipping:
+        if not self.skipping:
             raise self.refusal(line, f"{explanation}. {SKIP_ADVICE}") from None
         self._dropped[cause] += 1
 
@@ -99,6 +99,10 @@ class Faults:
         """Return an error whose message starts with the input's name and, if it is known, the line."""
         place = f", {self.unit} {line}" if self.unit and line else ""
         return InputError(f"{self.label}{place}: {cause}")
+
+    def empty(self, role: Role) -> InputError:
+        what = "judgments" if role == "label" else "results"
+        return self.refusal(None, "; ".join(filter(None, [f"empty: it holds no {what}", self.dropped])))
 
     @property
     def dropped(self) -> str:
@@ -125,28 +129,45 @@ def merge_conflict(first_field: pl.Expr) -> Check:
 
 
 def screened(rows: pl.DataFrame, role: Role, faults: Faults, checks: Sequence[Check] = ()) -> pl.DataFrame:
-    """Return the records that pass the format's own `checks` and the common ones, with higher values better."""
-    if role != "score" and rows.select(_FRACTIONAL.sum() * 2 > pl.len()).item():
+    """Return the records that pass the format's own `checks` and the common ones, with ranks negated."""
+    if role == "rank" and rows.select(_FRACTIONAL.sum() * 2 > pl.len()).item():
         # Most values are fractions, so the column is being misread. Skipping those lines would hide the mistake.
         line, text = rows.filter(_FRACTIONAL).select("line", "text").row(0)
-        named = role == "rank" and faults.value_column
-        hint = f"If they are scores, give --column score={faults.value_column}" if named else _HINTS[role]
-        raise faults.refusal(line, f"the {role} {quoted(text)} is not a whole number, nor are most. {hint}")
+        hint = f". If they are scores, give --column score={faults.value_column}" if faults.value_column else ""
+        raise faults.refusal(line, f"the rank {quoted(text)} is not a whole number, nor are most{hint}")
+    if role == "label" and (faults.reading.labels or rows["value"].has_nulls()):
+        rows = _with_text_labels(rows, faults)
     faults.role = role
     kept = faults.screen(rows, [*checks, *_common_checks(role)])
-    value = -_VALUE if role == "rank" or faults.reading.distances else _VALUE
+    faults.any_passed |= bool(kept.height)
     # -0.0 must tie with 0.0 in every sort and hash.
-    value = pl.when(value == 0).then(0.0).otherwise(value)
-    return kept.select("line", "topic", "document", "rank", pl.selectors.starts_with(RIVAL), value=value)
+    value = pl.when(_VALUE == 0).then(0.0).otherwise(-_VALUE if role == "rank" else _VALUE)
+    return kept.select("line", "topic", "document", "rank", pl.selectors.matches(f"^run$|^{RIVAL}"), value=value)
 
 
 def gathered(parts: Iterable[pl.DataFrame], role: Role, faults: Faults) -> pl.DataFrame:
-    """Join the records of one input, making sure that there are some and that no topic repeats a document."""
+    """Join the records of one input, making sure that there are some."""
     filled = [part for part in parts if part.height]
     if not filled:
-        what = "judgments" if role == "label" else "results"
-        raise faults.refusal(None, "; ".join(filter(None, [f"empty: it holds no {what}", faults.dropped])))
-    return _without_repeats(pl.concat(filled), role, faults)
+        raise faults.empty(role)
+    return pl.concat(filled)
+
+
+def _with_text_labels(rows: pl.DataFrame, faults: Faults) -> pl.DataFrame:
+    """Give the labels that are text their numbers. Refuse a text that is clearly a grade, and has no number."""
+    text = pl.col("text").cast(pl.String)
+    given = text.str.strip_chars().str.to_lowercase().replace_strict(faults.reading.label_values(), default=None)
+    rows = rows.with_columns(value=given.cast(pl.Float64).fill_null(_VALUE))
+    words = rows.filter(_VALUE.is_null() & text.str.contains(r"^\D") & pl.col("document").is_not_null())
+    # Skipping these lines would silently drop a whole grade.
+    if 2 * words.height > rows.height or (words.height and faults.reading.labels and not faults.skipping):
+        line, first = words.select("line", text).row(0)
+        grades = words.select(text.unique(maintain_order=True)).to_series()
+        if len(grades) <= _MOST_LABELS_SHOWN:
+            example = shlex.quote(",".join(f"{grade}=N" for grade in grades))
+            cause = f"the label {quoted(first)} is text; give each label a number, with --labels {example}"
+            raise faults.refusal(line, cause)
+    return rows
 
 
 def _common_checks(role: Role) -> list[Check]:
@@ -173,8 +194,8 @@ def _common_checks(role: Role) -> list[Check]:
             lambda row: f"{described(row)} is NaN, which has no place in an order",
         ),
     ]
-    if role != "score":
-        checks.append(Check(f"fractional {role}", _FRACTIONAL, lambda row: f"{described(row)} is not a whole number"))
+    if role == "rank":
+        checks.append(Check("fractional rank", _FRACTIONAL, lambda row: f"{described(row)} is not a whole number"))
     if role == "label":
         checks.append(
             Check(
@@ -186,19 +207,25 @@ def _common_checks(role: Role) -> list[Check]:
     return checks
 
 
-def _without_repeats(rows: pl.DataFrame, role: Role, faults: Faults) -> pl.DataFrame:
-    hashes = np.sort(rows.select("topic", "document").hash_rows().to_numpy())
-    if not (hashes[1:] == hashes[:-1]).any():
+def has_repeats(rows: pl.DataFrame, *more: str) -> bool:
+    """Return True if two records have the same topic and document, and agree in the columns `more`."""
+    hashes = np.sort(rows.select("topic", "document", *more).hash_rows().to_numpy())
+    return bool((hashes[1:] == hashes[:-1]).any())
+
+
+def without_repeats(rows: pl.DataFrame, role: Role, faults: Faults) -> pl.DataFrame:
+    """Refuse a document that a topic has twice or, if bad lines are skipped, keep its highest value."""
+    if not has_repeats(rows):
         return rows
     pair = ["topic", "document"]
     if role == "label":
         rows = rows.unique([*pair, "value"], keep="first", maintain_order=True)
-    rows = rows.with_columns(_VALUE.max().over(pair), first=pl.col("line").min().over(pair))
+    rows = rows.with_columns(_VALUE.max().over(pair), first=pl.col("line").first().over(pair))
 
     def explain(row: dict[str, Any]) -> str:
-        earlier = f" (first on {faults.unit} {row['first']})" if faults.unit else ""
+        earlier = f" (first on {faults.unit} {row['first']})" if faults.unit and row["first"] != row["line"] else ""
         verb = "is judged twice with different labels" if role == "label" else "is repeated"
         return f"document {quoted(row['document'])} {verb} in topic {quoted(row['topic'])}{earlier}"
 
     cause = "document judged twice, highest label kept" if role == "label" else "repeated document, best kept"
-    return faults.screen(rows, [Check(cause, pl.col("line") != pl.col("first"), explain)])
+    return faults.screen(rows, [Check(cause, ~pl.struct(pair).is_first_distinct(), explain)])

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -66,7 +67,10 @@ class Source:
             # xopen is given no file name, so it detects the compression from the content.
             unpacked = files.enter_context(xopen(io.BufferedReader(self._stored), "rb", threads=0))
             self._stream = io.BufferedReader(unpacked, 1 << 16)  # type: ignore[type-var]
-            self.start: bytes = self._stream.peek(1 << 12)
+            start = self._stream.peek(1 << 12)
+            self._encoding = json.detect_encoding(start)
+            self.start: bytes = start if "utf-8" in self._encoding else start.decode(self._encoding, "ignore").encode()
+            """The first bytes, from which the format is recognised. Text is given in UTF-8."""
             self._files = files.pop_all()
         return self
 
@@ -82,7 +86,7 @@ class Source:
         return b"".join(block.text for block in self.blocks(whole_lines=False)).decode()
 
     def blocks(self, *, whole_lines: bool = True) -> Iterator[Block]:
-        reader = io.TextIOWrapper(self._stream, encoding="utf-8-sig", errors="surrogateescape")
+        reader = io.TextIOWrapper(self._stream, encoding=self._encoding, errors="surrogateescape")
         self._files.push(reader)
         line = 1
         with self._explaining():
@@ -140,6 +144,8 @@ class Source:
             yield
         except InputError:
             raise
+        except UnicodeError:
+            raise InputError(f"{self.label}: this is not text, or it is cut short; save it as text in UTF-8") from None
         except Exception as error:  # each decompression library has exceptions of its own
             if isinstance(error, OSError) and error.strerror:
                 raise InputError(f"{self.label}: {error.strerror}") from None

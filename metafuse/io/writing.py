@@ -1,4 +1,4 @@
-"""Writing runs and qrels as TREC text, JSON or Parquet."""
+"""Writing runs and qrels as TREC text, JSON, JSON Lines or Parquet."""
 
 import io
 import json
@@ -12,8 +12,15 @@ from metafuse.errors import InputError, quoted, unknown
 from metafuse.io.output import atomic_output
 from metafuse.io.sources import MAX_LINE, PathLike, plain_name
 
-Format: TypeAlias = Literal["trec", "json", "parquet"]
-_BY_SUFFIX: dict[str, Format] = {".json": "json", ".parquet": "parquet", ".parq": "parquet", ".pq": "parquet"}
+Format: TypeAlias = Literal["trec", "json", "jsonl", "parquet"]
+_BY_SUFFIX: dict[str, Format] = {
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".parq": "parquet",
+    ".pq": "parquet",
+}
 _BREAKS_A_FIELD = r"[ \t\n\r\x0b\x0c\x00]"
 # A line or file that starts with one of these would be read back as a comment, a conflict marker or another format.
 _BREAKS_A_LINE = r"""^(?:#|\x{feff}|\{["}]|\{$|\[[\[{"\]]|\[$|(?:<{7}|={7}|>{7}|\|{7})$)"""
@@ -24,14 +31,18 @@ def write_table(rows: pl.DataFrame, name: str, path: PathLike, format: Format | 
     format = format or _BY_SUFFIX.get(Path(plain_name(path)).suffix.lower(), "trec")
     if format not in get_args(Format):
         raise InputError(unknown("format", format, get_args(Format)))
-    if format == "trec" and plain_name(path).lower().endswith(".csv"):
-        raise InputError(f"{path}: CSV is not written; name it .run for TREC text, .json or .parquet")
+    if format == "trec" and plain_name(path).lower().endswith((".csv", ".xlsx")):
+        raise InputError(f"{path}: CSV and xlsx are not written; name it .run for TREC text, .json, .jsonl or .parquet")
     if format == "trec":
         _check_ids(rows, path)
     with atomic_output(path) as file:
         if format == "json":
             file.write(_as_json(rows).encode() + b"\n")
+        elif format == "jsonl":
+            _write_json_lines(rows, file)
         elif format == "parquet":
+            # ranx looks for `q_id` and `score`, and ir_measures for `query_id` and `relevance`.
+            rows = rows.with_columns(q_id="query_id", score=rows.to_series(2))
             # Write to memory first. Given the file, polars would bypass the compression and hide why a write failed.
             rows.write_parquet(content := io.BytesIO())
             file.write(content.getbuffer())
@@ -47,6 +58,14 @@ def _as_json(rows: pl.DataFrame) -> str:
     # JSON has no infinity, but 1e999 is a valid number that parsers read as infinity. The pattern skips strings, so
     # that ids are not changed.
     return re.sub(r'("(?:[^"\\]|\\.)*")|Infinity', lambda match: match[1] or "1e999", text)
+
+
+def _write_json_lines(rows: pl.DataFrame, file: IO[bytes]) -> None:
+    name = rows.columns[2]
+    ids, value = pl.struct("query_id", "doc_id").struct.json_encode(), pl.col(name).cast(pl.String)
+    line = pl.concat_str(ids.str.head(-1), pl.lit(f',"{name}":'), value.str.replace("inf", "1e999"), pl.lit("}\n"))
+    for part in rows.iter_slices(250_000):
+        file.write(part.select(line.str.join()).item().encode())
 
 
 def _check_ids(rows: pl.DataFrame, path: PathLike) -> None:

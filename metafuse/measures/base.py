@@ -1,15 +1,24 @@
 """The base class of measures, and wrappers that call a measure's methods and check what they return."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import attrs
 import numpy as np
 
-from metafuse.arrays import Flags, Floats
+from metafuse.arrays import Flags, Floats, are_whole
 from metafuse.components.parameters import param
-from metafuse.errors import blaming
+from metafuse.errors import InputError, blaming, some
 from metafuse.measures.hits import Hits
+
+if TYPE_CHECKING:
+    from metafuse.data.pooled_topic import PooledTopic
+    from metafuse.data.tables import Qrels
+
+
+class _UnsetLevel(int):
+    """The default relevance level. It equals 1, but fractional labels need a level that the user has chosen."""
 
 
 @attrs.frozen(kw_only=True)
@@ -39,11 +48,21 @@ class Measure:
     """
 
     cutoff: int | None = param(None, "Look at this many documents only", ge=1, le=10**9)
-    rel: int = param(1, "The lowest label that counts as relevant", ge=0, le=10**6)
+    rel: int | float = param(_UnsetLevel(1), "The lowest label that counts as relevant", ge=0, le=10**6)
     judged_only: bool = param(False, "Remove unjudged documents from the ranking first")
 
     after_at: ClassVar[str] = "cutoff"
     lower_is_better: ClassVar[bool] = False
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether the measure divides the labels at `rel`. By default it does, unless `tracks` is overridden."""
+        return type(self).tracks is Measure.tracks
+
+    @property
+    def highest_label(self) -> float:
+        """The highest label for which the measure is defined."""
+        return np.inf
 
     def tracks(self, labels: Floats) -> Flags:
         """Return which of the documents with these `labels` count as hits. By default, the relevant ones do."""
@@ -73,6 +92,34 @@ class Measure:
     def relevant(self, hits: Hits) -> Floats:
         """Return R, the number of relevant documents of each topic, retrieved or not, as a column."""
         return hits.judgments.at_least(self.rel)
+
+
+def check_fit(measures: Mapping[str, Measure], qrels: "Qrels") -> None:
+    """Refuse labels that are too high for a measure, or fractional where a measure has no threshold."""
+    for name, measure in measures.items():
+        if len(qrels) and (top := qrels.values.max()) > measure.highest_label:
+            raise InputError(
+                f"{qrels.label}: the label {top:g} is above {measure.highest_label:g}, the top of the scale of {name}; "
+                "give the top of your scale with the parameter `highest`"
+            )
+    unset = [name for name, each in measures.items() if each.is_binary and isinstance(each.rel, _UnsetLevel)]
+    if unset and not are_whole(qrels.values):
+        label = qrels.values[qrels.values != np.floor(qrels.values)][0]
+        raise InputError(
+            f"{qrels.label}: it has fractional labels, such as {label:g}, so a threshold is needed for {some(unset)}. "
+            "Give the lowest relevant label, as in -l 0.5 or AP(rel=0.5), or use a graded measure, as in -m nDCG@10"
+        )
+
+
+def relevance_level(measure: Measure, topics: Sequence["PooledTopic"]) -> float:
+    """Return the lowest label that counts as relevant when a fusion learns from these topics.
+
+    A graded measure has no threshold, so fractional labels are divided at the mean of the retrieved documents' labels.
+    """
+    if not isinstance(measure.rel, _UnsetLevel) or all(are_whole(each.judgments) for each in topics):
+        return measure.rel
+    labels = np.concatenate([each.labels[each.labels >= 0] for each in topics])
+    return float(min(labels.mean(), labels.max())) if labels.any() else measure.rel
 
 
 def located(measure: Measure, labels: Floats) -> Flags:

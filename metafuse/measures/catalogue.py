@@ -56,8 +56,8 @@ class F1(Measure):
 
 
 @attrs.frozen(kw_only=True)
-class NormalizedDiscountedGain(Measure):
-    """Gain discounted by log2(rank + 1), divided by that of the ideal ranking. `rel` has no effect."""
+class DiscountedGain(Measure):
+    """The sum of the gains, each discounted by log2(rank + 1). `rel` has no effect."""
 
     dcg: Literal["log2", "exp-log2"] = param("log2", "The gain is the label with log2, and 2^label - 1 with exp-log2")
 
@@ -65,14 +65,42 @@ class NormalizedDiscountedGain(Measure):
         return labels > 0
 
     def per_topic(self, hits: Hits) -> Floats:
-        ideal = hits.judgments.remembered(self, lambda: self._gain(hits.judgments.ideal(self.cutoff)))
-        return ratio(self._gain(hits), ideal)
-
-    def _gain(self, hits: Hits) -> Floats:
         gain = np.maximum(hits.label, 0)
         if self.dcg == "exp-log2":
             gain = np.exp2(np.minimum(gain, 900), dtype=float) - 1
         return hits.total(gain / np.log2(hits.rank + 1))
+
+
+@attrs.frozen(kw_only=True)
+class NormalizedDiscountedGain(DiscountedGain):
+    """Gain discounted by log2(rank + 1), divided by that of the ideal ranking. `rel` has no effect."""
+
+    def per_topic(self, hits: Hits) -> Floats:
+        gain = super().per_topic
+        return ratio(gain(hits), hits.judgments.remembered(self, lambda: gain(hits.judgments.ideal(self.cutoff))))
+
+
+@attrs.frozen(kw_only=True)
+class ExpectedReciprocalRank(Measure):
+    """The expected value of one over the rank at which a user stops (Chapelle et al. 2009). `rel` has no effect."""
+
+    highest: int | float = param(
+        4, "The top of the scale; a user stops at a document with probability (2^label - 1) / 2^highest", gt=0, le=30
+    )
+
+    @property
+    def highest_label(self) -> float:
+        return self.highest
+
+    def tracks(self, labels: Floats) -> Flags:
+        return labels > 0
+
+    def per_topic(self, hits: Hits) -> Floats:
+        stop = hits.found * (np.exp2(np.clip(hits.label, 0, self.highest), dtype=float) - 1) / 2.0**self.highest
+        # Add logarithms down all the rows at once, and subtract what the earlier topics contributed.
+        passed = np.zeros((len(stop) + 1, stop.shape[1]))
+        np.cumsum(np.log1p(-stop), axis=0, out=passed[1:])
+        return hits.total(np.exp(passed[:-1] - hits.spread(passed[hits.bounds[:-1]])) * stop / hits.rank)
 
 
 @attrs.frozen(kw_only=True)
@@ -104,6 +132,10 @@ class Success(Measure):
 class Bpref(Measure):
     """How seldom judged non-relevant documents are ranked above relevant ones."""
 
+    @property
+    def is_binary(self) -> bool:
+        return True
+
     def tracks(self, labels: Floats) -> Flags:
         return labels >= 0
 
@@ -122,6 +154,10 @@ class RankBiasedPrecision(Measure):
     graded: bool = param(
         False, "Use the label divided by the topic's highest label as the gain, as trec_eval does; `rel` has no effect"
     )
+
+    @property
+    def is_binary(self) -> bool:
+        return not self.graded
 
     def tracks(self, labels: Floats) -> Flags:
         return labels > 0 if self.graded else super().tracks(labels)
@@ -168,6 +204,10 @@ class _Count(Measure):
 class Retrieved(_Count):
     """The number of documents retrieved, summed over topics."""
 
+    @property
+    def is_binary(self) -> bool:
+        return False
+
     def per_topic(self, hits: Hits) -> Floats:
         return hits.length + np.zeros(hits.rank.shape[1])
 
@@ -194,6 +234,8 @@ def metafuse_measures() -> dict[str, type]:
         "AP": AveragePrecision,
         "GMAP": GeometricAveragePrecision,
         "nDCG": NormalizedDiscountedGain,
+        "DCG": DiscountedGain,
+        "ERR": ExpectedReciprocalRank,
         "P": Precision,
         "R": Recall,
         "F1": F1,

@@ -12,7 +12,7 @@ from metafuse.arrays import Floats, Ints, bounds_of, places_in
 from metafuse.components.registry import Registry, registry_with
 from metafuse.data.doubts import check_labels, coverage_notes
 from metafuse.data.pool import Pool
-from metafuse.data.reading import QrelsSource, RunSource, read_inputs, run_name
+from metafuse.data.reading import QrelsSource, RunSource, only_run, read_inputs, run_name
 from metafuse.data.tables import Qrels, Run
 from metafuse.defaults import DEFAULT_MEASURES
 from metafuse.errors import InputError, check_whole, some, warn
@@ -112,6 +112,7 @@ def evaluate_runs(
     if depth is not None:
         check_whole("depth", depth, 1)
     check_labels(qrels, min(measure.rel for measure in measures.values()))
+    base.check_fit(measures, qrels)
     warn(coverage_notes(qrels, runs, unanswered="left out" if shared_topics else "scored as 0"))
     if shared_topics:
         qrels = qrels.only(set(qrels.topics).intersection(*(run.topics for run in runs)))
@@ -210,8 +211,8 @@ def _evaluation(
     options: ReadingOptions,
 ) -> Evaluation:
     parsed = parse_measures(measures, registry or registry_with())
-    inputs = read_inputs(qrels, {run_name(run): run}, Reading.of(options))
-    [result] = evaluate_runs(*inputs, parsed, shared_topics=shared_topics, depth=depth).values()
+    judged, runs = read_inputs(qrels, {run_name(run): run}, Reading.of(options))
+    [result] = evaluate_runs(judged, [only_run(runs)], parsed, shared_topics=shared_topics, depth=depth).values()
     return result
 
 

@@ -39,6 +39,7 @@ _ALIASES = {theirs.lower(): ours for ours, both in _TREC_EVAL.items() for theirs
     "r_precision": "Rprec",
     "hit_rate": "Success",
     "ndcg_burges": "nDCG",
+    "dcg_burges": "DCG",
 }
 _CUTOFFS = "5,10,15,20,30,100,200,500,1000"
 _LISTS = {
@@ -147,7 +148,7 @@ def _parse(spelling: str | Measure, registry: Registry, defaults: Mapping[str, A
     points = match["at"].split(",") if match["at"] else []
     if match["level"]:
         given["rel"] = int(match["level"])
-    if name.lower() == "ndcg_burges":
+    if name.lower() in ("ndcg_burges", "dcg_burges"):
         given["dcg"] = "exp-log2"
     if name.lower() == "rbp" and match["mark"] == "." and match["at"].isdigit():
         given["p"] = float(f"0.{points.pop()}")

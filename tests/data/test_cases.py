@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 CASES = sorted(path.parent for path in Path(__file__).parents[1].glob("cases/**/expect.json"))
-MEASURES = ["-m", "AP", "-m", "nDCG@10", "-m", "P@5", "-m", "RR"]
 # For each refused case, the option that its error message names. With it, the case must give the right values.
 REMEDIES = {
     "minmax-constant-scores": ["--as-is", "run-a.txt"],
@@ -23,7 +22,8 @@ def test_an_awkward_file_gives_the_right_value_or_names_its_fault(case, metafuse
     command = ["fuse", *runs, "-o", "fused"] if expected.get("command") == "fuse" else ["eval", qrels, *runs]
 
     def means(run, *options):
-        [values] = json.loads(metafuse("eval", qrels, run, *MEASURES, "--json", *options).stdout)["runs"].values()
+        measures = [word for name in expected["metrics"] for word in ("-m", name)]
+        values, *_ = json.loads(metafuse("eval", qrels, run, *measures, "--json", *options).stdout)["runs"].values()
         return list(values.values())
 
     def close_to(values):
@@ -49,4 +49,4 @@ def test_an_awkward_file_gives_the_right_value_or_names_its_fault(case, metafuse
 
 
 def test_no_case_has_gone_missing():
-    assert len(CASES) == 39
+    assert len(CASES) == 53

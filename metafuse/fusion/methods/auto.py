@@ -68,7 +68,7 @@ class Auto(Fusion):
         return problem and f"auto blends its other models, without boosted trees, because {problem}"
 
     def fit(self, training: "Training") -> State:
-        pool, level = training.pool, training.search.measure.rel
+        pool, level = training.pool, training.level
         training = training.of_topics(pooled.id for pooled in pool.topics if (pooled.labels >= level).any())
         topics = training.pool.group_count
         if topics < _FEWEST_TOPICS or len(training.names) < 2:

@@ -55,7 +55,8 @@ class Examples:
                 # megabytes.
                 table = np.empty((len(label), part.shape[1]), np.float32, order="F")
             table[start:end] = part
-            label[start:end] = np.where(relevant[rows], np.maximum(topic.pooled.labels[rows], 1), 0)
+            labels = topic.pooled.labels[rows]
+            label[start:end] = np.where(relevant[rows], np.where(labels > 0, labels, 1), 0)
         return cls(table, label > 0, label, np.repeat(np.arange(len(sizes)), sizes))
 
 

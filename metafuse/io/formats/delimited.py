@@ -18,11 +18,12 @@ from metafuse.io.cells import (
     shape_checks,
     ways_to_split,
 )
-from metafuse.io.columns import TOPIC_NAMES, find_column, find_columns
+from metafuse.io.columns import TOPIC_NAMES, find_column, find_columns, names_runs
 from metafuse.io.formats.trec import TREC_RUN, read_trec
 from metafuse.io.options import OnBadLine, Reading
-from metafuse.io.records import Check, Faults, gathered, merge_conflict, number, screened
+from metafuse.io.records import Check, Faults, merge_conflict, number
 from metafuse.io.sources import Block, PathLike, Source
+from metafuse.io.table_rows import table_records
 
 _NOT_AVAILABLE = ["na", "n/a", "nan", "null", "none"]
 
@@ -37,35 +38,36 @@ def read_spreadsheet(header: Header, blocks: Iterable[Block], faults: Faults, *,
     if (
         header.separator == WHITE_SPACE
         and len(header.names) == len(TREC_RUN)
-        and not columns.rivals
+        and set(columns.others) <= {"rank", "run"}
+        and not names_runs(faults)
         and columns.role != "rank"
         and places == (columns.topic, columns.document, columns.value)
     ):
         return read_trec(below(header, blocks), faults, qrels=qrels)
-    text = field(columns.value)
-    wanted = {
-        "topic": field(columns.topic),
-        "document": field(columns.document),
-        "text": text,
-        "rank": number(pl.lit(None) if columns.rank is None else field(columns.rank)),
-        **{name: number(field(index).str.replace(",", ".")) for name, index in columns.rivals.items()},
+    last = columns.document if columns.value is None else columns.value
+    text = field(last)
+    wanted = {"topic": field(columns.topic), "document": field(columns.document), "text": text} | {
+        name: field(index) if name == "run" else number(field(index).str.replace(",", "."))
+        for name, index in columns.others.items()
     }
     # `#1` may be a topic's id; `# 1` is a row that was commented out.
     comment = field(0).str.starts_with("# ") | (
         field(0).str.starts_with("#") & ~text.str.contains(r"^[+-]?[\d.,]").fill_null(False)
     )
-    repeated_header = (field(columns.topic) == header.names[columns.topic]) & (text == header.names[columns.value])
+    repeated_header = (field(columns.topic) == header.names[columns.topic]) & (text == header.names[last])
     checks = [
         merge_conflict(field(0).str.head(7)),
-        *shape_checks(header),
+        *shape_checks(header, may_be_short=field(columns.topic).is_not_null() & (pl.col("cells") == 1)),
         Check(
             "line break in an id",
-            pl.any_horizontal(pl.col("topic", "document").str.contains("\n", literal=True)),
+            pl.any_horizontal(
+                pl.col("topic" if columns.is_list else ["topic", "document"]).str.contains("\n", literal=True)
+            ),
             lambda _: "a quotation mark opens an id that runs on into the next line",
         ),
     ]
-    if header.separator == "," and header.names[columns.value + 1 : columns.value + 2] == [""]:
-        split_number = field(columns.value + 1).str.contains(r"^\d+$") & ~text.str.contains(".", literal=True)
+    if header.separator == "," and columns.value is not None and header.names[last + 1 : last + 2] == [""]:
+        split_number = field(last + 1).str.contains(r"^\d+$") & ~text.str.contains(".", literal=True)
         checks.append(Check("too many fields", split_number, lambda _: "a decimal comma has cut its number in two"))
     parts = []
     for cells in read_cells(header, blocks, faults):
@@ -74,8 +76,9 @@ def read_spreadsheet(header: Header, blocks: Iterable[Block], faults: Faults, *,
         )
         parts.append(faults.screen(rows, checks).select(pl.selectors.by_name("line", *wanted)))
     rows = pl.concat(parts)
-    rows = rows.with_columns(value=read_numbers(rows, header.separator, faults))
-    return gathered([screened(rows, columns.role, faults)], columns.role, faults)
+    if columns.value is not None:
+        rows = rows.with_columns(value=read_numbers(rows, header.separator, faults))
+    return table_records(rows, columns, faults)
 
 
 @attrs.define(eq=False)

@@ -1,96 +1,308 @@
-"""Runs and qrels as `{topic: {document: value}}`, in Python or in JSON."""
+"""Runs and qrels as Python objects or parsed JSON. Each shape is flattened into a table, and read like any other.
 
+The shapes are a mapping from each topic to its documents, and a list of records. A record is either one document, or
+one topic with its documents. A topic's documents are ids, (id, value) pairs, hit objects or an {id: value} mapping.
+"""
+
+import itertools
 import numbers
-import re
-from collections.abc import Collection, Mapping
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 import polars as pl
 
-from metafuse.errors import quoted
-from metafuse.io.records import Faults, Role, gathered, number, screened
-from metafuse.io.sources import Source
-from metafuse.io.stored import parse_json
+from metafuse.errors import quoted, some
+from metafuse.io.columns import DOCUMENT_TEXTS, find_column, find_role, is_read
+from metafuse.io.formats import nesting
+from metafuse.io.formats.frames import read_frame
+from metafuse.io.formats.nesting import CONTAINERS, keys_and_values
+from metafuse.io.records import Faults
 
-_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*[\[{"\]])')
-_SHAPE = "expected {topic: {document: number}}"
-
-
-class _Repeating(dict[str, Any]):
-    """A JSON object that repeats a key. It keeps every pair, where a plain dict would silently drop one."""
-
-    pairs: list[tuple[str, Any]]
+MAX_KEYS = 1000
+_SAMPLED, _DEEPEST_KEY = 1000, 2
+_ID_TYPES = (str, numbers.Integral, uuid.UUID)
 
 
-def is_json(start: bytes) -> bool:
-    return bool(_JSON.match(start))
+@attrs.frozen
+class Flat:
+    """Part of an input as a table. Columns that cannot be needed are there by name, but hold nulls."""
+
+    table: pl.DataFrame
+    lines: pl.Series
+    listed: bool = False
+    """Whether the rows come from lists, which mean something even without values."""
 
 
-def read_json(file: Source, faults: Faults, *, qrels: bool) -> pl.DataFrame:
-    return read_nested(parse_json(file.text(), faults.label, object_pairs_hook=_json_object), faults, qrels=qrels)
+def read_objects(data: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
+    faults.unit = "record"
+    if isinstance(data, pl.LazyFrame) or hasattr(data, "columns"):
+        faults.unit = "row"
+        if not _lists_documents(data, faults, qrels):
+            return read_frame(data, faults, qrels=qrels)
+        data = _rows(data)
+    elif isinstance(data, Mapping):
+        data = nesting.unwrapped(data, faults, qrels=qrels)
+    if isinstance(data, Mapping) and nesting.is_columns(data, faults):
+        cells = (each.values() if isinstance(each, Mapping) else each for each in data.values())
+        data = [dict(zip(data, row, strict=True)) for row in zip(*cells, strict=True)]
+    elif isinstance(data, Mapping) and not nesting.is_record(data, faults):
+        faults.unit = None
+        topics, lists = keys_and_values(data)
+        return read_flat([_by_topic(topics, lists, range(len(topics)), faults, qrels)], faults, qrels=qrels)
+    if isinstance(data, bytes) or not isinstance(data, Iterable):
+        raise faults.refusal(None, f"expected a file, a dict, a list of records or a frame, not {quoted(data)}")
+    records = [data] if isinstance(data, Mapping) else list(data)
+    return read_flat([flattened(records, range(1, len(records) + 1), faults, qrels=qrels)], faults, qrels=qrels)
 
 
-def read_nested(topics: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
-    faults.unit = None
-    if not isinstance(topics, Mapping):
-        raise faults.refusal(None, f"{_SHAPE}, but found a {type(topics).__name__}")
-    names, lists = _keys_and_values(topics)
-    sizes, documents, values = [], list[Any](), list[Any]()
-    for topic, listed in zip(names, lists, strict=True):
-        if not isinstance(listed, Mapping):
-            raise faults.refusal(None, f"{_SHAPE}, but {quoted(topic)} holds {quoted(listed)}")
-        ids, scores = _keys_and_values(listed)
-        sizes.append(len(ids))
-        documents += ids
-        values += scores
-    rows = pl.DataFrame(
-        {
-            "topic": _texts(names, faults).gather(np.repeat(np.arange(len(names)), sizes)),
-            "document": _texts(documents, faults),
-            "text": _values(values),
-        }
-    ).with_row_index("line", 1)
-    role: Role = "label" if qrels else "score"
-    rows = rows.with_columns(value=number(pl.col("text")), rank=number(pl.lit(None)))
-    return gathered([screened(rows, role, faults)], role, faults)
+def read_flat(parts: Iterable[Flat], faults: Faults, *, qrels: bool) -> pl.DataFrame:
+    filled = [part for part in parts if len(part.lines)]
+    if not filled:
+        raise faults.empty("label" if qrels else "score")
+    table = pl.concat((part.table for part in filled), how="diagonal_relaxed")
+    lines = pl.concat([part.lines for part in filled])
+    return read_frame(table, faults, qrels=qrels, lines=lines, listed=all(part.listed for part in filled))
 
 
-def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(plain := dict(pairs)) == len(pairs):
-        return plain
-    repeating = _Repeating(plain)
-    repeating.pairs = pairs
-    return repeating
+def flattened(records: list[Any], lines: Sequence[int], faults: Faults, *, qrels: bool) -> Flat:
+    """Return the table of some records. `lines` gives the place of each in the input."""
+    if set(map(type, records)) - {dict}:
+        records, lines = _as_records(records, lines, faults, qrels)
+    examples = nesting.examples_in(records[:_SAMPLED])
+    if examples and all(isinstance(each, CONTAINERS) for each in examples.values()):
+        # Each record is a mapping from topics to their documents.
+        places = [line for line, record in zip(lines, records, strict=True) for _ in record]
+        topics, lists = ([each for record in records for each in part(record)] for part in (dict.keys, dict.values))
+        if nesting.list_key(examples, faults, qrels=qrels, guess=False) is None:
+            return _by_topic(topics, lists, places, faults, qrels)
+    key = nesting.list_key(examples, faults, qrels=qrels)
+    if key is None:
+        return Flat(pl.DataFrame(_columns(records, faults)), pl.Series(np.asarray(lines, np.uint32)))
+    scalars = [name for name, value in examples.items() if not isinstance(value, CONTAINERS)]
+    if (topic := nesting.topic_key(scalars, faults)) is None:
+        raise faults.refusal(
+            None,
+            f"no key for the topic (qid, query_id, query) among {some(map(quoted, examples), 20)}; "
+            f"name it, as in --column {quoted('topic=' + str(next(iter(scalars), 'NAME')))}",
+        )
+    run = find_role(scalars, "run", faults.reading)
+    shared = {topic if faults.reading.names_column("topic", topic) else "qid": topic}
+    shared |= {} if run is None else {scalars[run]: scalars[run]}
+    columns = {str(name): _ids([record.get(key) for record in records]) for name, key in shared.items()}
+    values = nesting.value_keys(examples, key, faults, qrels=qrels)
+    lists = [_listed(record, key, values, line, faults) for record, line in zip(records, lines, strict=True)]
+    flat = _joined(columns, lists, lines, faults, qrels)
+    if not nesting.is_other_side(key, faults, qrels=qrels):
+        return flat
+    if not nesting.has_value(flat.table.columns, faults):
+        holds, wanted = ("results", "judgments") if qrels else ("judgments", "results")
+        raise faults.refusal(
+            None, f"{quoted(key)} lists {holds}; if it does list {wanted}, give --column {quoted(f'document={key}')}"
+        )
+    return attrs.evolve(flat, listed=False)
 
 
-def _keys_and_values(mapping: Mapping[Any, Any]) -> list[list[Any]]:
-    columns = zip(*mapping.pairs, strict=True) if isinstance(mapping, _Repeating) else (mapping, mapping.values())
-    return list(map(list, columns))
+def _by_topic(topics: list[Any], lists: list[Any], lines: Sequence[int], faults: Faults, qrels: bool) -> Flat:
+    for topic, listed, line in zip(topics, lists, lines, strict=True):
+        if listed is not None and not isinstance(listed, CONTAINERS):
+            shapes = "{topic: {document: number}}, {topic: [documents]} or a list of records"
+            raise faults.refusal(line, f"expected {shapes}, but {quoted(topic)} holds {quoted(listed)}")
+    return _joined({"qid": _checked_ids(topics, faults)}, lists, lines, faults, qrels)
 
 
-def _texts(ids: Collection[Any], faults: Faults) -> pl.Series:
-    if set(map(type, ids)) - {str}:
-        for each in ids:
-            if not isinstance(each, str | numbers.Integral):
-                raise faults.refusal(None, f"the id {quoted(each)} is neither text nor a whole number")
-        ids = [str(each) for each in ids]
+def _joined(shared: dict[str, pl.Series], lists: list[Any], lines: Sequence[int], faults: Faults, qrels: bool) -> Flat:
+    """Return a row for each hit of each list. `shared` has the columns with one value for each list."""
+    sizes, hits, values = [], list[Any](), list[Any]()
+    for listed, line in zip(lists, lines, strict=True):
+        documents, numbers_ = _hits(listed, line, faults, qrels)
+        sizes.append(len(documents))
+        hits += documents
+        if numbers_ or values:
+            values += [None] * (len(hits) - len(numbers_) - len(values)) + numbers_
+    kinds = set(map(type, hits))
+    if all(issubclass(kind, _ID_TYPES) for kind in kinds):
+        columns = {"docno": _checked_ids(hits, faults)}
+    else:
+        columns = _hit_columns(hits if kinds == {dict} else [_as_hit(hit, faults) for hit in hits], faults)
+    if values:
+        columns["label" if qrels else "score"] = _values(values)
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    table = pl.DataFrame(columns | {name: column.gather(owner) for name, column in shared.items()})
+    return Flat(table, pl.Series(np.asarray(lines, np.uint32)[owner]), listed=True)
+
+
+def _hits(listed: Any, line: int, faults: Faults, qrels: bool) -> tuple[list[Any], list[Any]]:
+    """Return a topic's ids or hit objects, and their values if those are given beside them."""
+    if isinstance(listed, Mapping):
+        ids, values = keys_and_values(listed)
+        if not any(issubclass(kind, CONTAINERS) for kind in set(map(type, values))):
+            return ids, values
+        if all(isinstance(each, Mapping) for each in values) and nesting.has_value(list(values[0]), faults):
+            return [{**fields, "docno": document} for document, fields in zip(ids, values, strict=True)], []
+        key = nesting.list_key(listed, faults, qrels=qrels, guess=False)
+        if key is None or nesting.is_other_side(key, faults, qrels=qrels):
+            return ids, values
+        inner = _listed(listed, key, nesting.value_keys(listed, key, faults, qrels=qrels), line, faults)
+        return _hits(inner, line, faults, qrels)
+    if isinstance(listed, set | frozenset) and not qrels:
+        raise faults.refusal(line, "a set of documents has no order; give a list, best first")
+    hits = [] if listed is None else list(listed) if isinstance(listed, CONTAINERS) else [listed]
+    if not hits or type(hits[0]) not in (list, tuple):
+        return hits, []
+    for hit in hits:
+        if type(hit) not in (list, tuple) or len(hit) != 2:
+            raise faults.refusal(line, f"{quoted(hit)} is not a pair of an id and a number")
+    return [hit[0] for hit in hits], [hit[1] for hit in hits]
+
+
+def _listed(record: Mapping[Any, Any], key: Any, values: dict[Any, str], line: int, faults: Faults) -> Any:
+    """Return a record's documents, joined with the lists of `values` that run parallel to them."""
+    documents = record.get(key)
+    if not values or not isinstance(documents, list | tuple | np.ndarray) or not len(documents):
+        return documents
+    hits = [dict(_as_hit(each, faults)) for each in documents]
+    for other, name in values.items():
+        cells = record.get(other)
+        if not isinstance(cells, CONTAINERS) or len(cells) != len(hits):
+            faults.reject(line, "lists of different lengths", f"{quoted(key)} and {quoted(other)} differ in length")
+            return None
+        for hit, cell in zip(hits, cells, strict=True):
+            hit[name] = cell
+    return hits
+
+
+def _hit_columns(hits: list[Any], faults: Faults) -> dict[str, pl.Series]:
+    """Return the columns of hit objects. A hit's `id` is its document's, while its `document` is usually the text."""
+    columns = _columns(hits, faults)
+    names, reading = list(columns), faults.reading
+    document, bare = find_role(names, "document", reading), find_column(names, "id")
+    is_text = document is None or (
+        find_column([names[document]], DOCUMENT_TEXTS) is not None
+        and not reading.names_column("document", names[document])
+    )
+    if bare is not None and is_text:
+        columns["docno"] = columns.pop(names[bare])
+    return columns
+
+
+def _columns(records: list[Any], faults: Faults, prefix: str = "") -> dict[str, pl.Series]:
+    """Return a column for each key. The keys of an inner object get dotted names, such as `metadata.doc_id`."""
+    keys = dict.fromkeys(itertools.chain.from_iterable(records))
+    if len(keys) > MAX_KEYS:
+        if prefix:
+            return {}
+        raise faults.refusal(None, f"its records have more than the limit of {MAX_KEYS:,} different keys")
+    columns, examples = dict[str, pl.Series](), nesting.examples_in(records[:_SAMPLED])
+    for key in keys:
+        name = f"{prefix}{key}"
+        if isinstance(examples.get(key), Mapping) and prefix.count(".") < _DEEPEST_KEY:
+            inner = [each if isinstance(each := record.get(key), Mapping) else {} for record in records]
+            columns |= _columns(inner, faults, f"{name}.")
+        elif is_read(name, faults.reading):
+            convert = _values if is_value(name, faults) else _ids
+            columns[name] = convert([record.get(key) for record in records])
+        else:
+            columns[name] = pl.Series(dtype=pl.Null).extend_constant(None, len(records))
+    return columns
+
+
+def is_value(name: str, faults: Faults) -> bool:
+    """Return True if a column that is read holds numbers, and not ids or names."""
+    is_name = any(find_role([name], role, faults.reading) is not None for role in ("topic", "document", "run"))
+    return not is_name and not name.lower().rstrip("_").endswith(("id", "ids"))
+
+
+def _as_records(items: list[Any], lines: Sequence[int], faults: Faults, qrels: bool) -> tuple[list[Any], list[int]]:
+    records, kept = [], []
+    for item, line in zip(items, lines, strict=True):
+        if type(item) in (list, tuple) and len(item) == 3:
+            item = dict(zip(("qid", "docno", "label" if qrels else "score"), item, strict=True))
+        if isinstance(item, nesting.Repeating):
+            faults.reject(line, "repeated key", f"a key is repeated in {quoted(item.pairs)}")
+        elif (fields := _fields(item)) is None:
+            faults.reject(line, "not a record", f"{quoted(item)} is not a record with a topic and documents")
+        else:
+            records.append(dict(fields))
+            kept.append(line)
+    return records, kept
+
+
+def _as_hit(hit: Any, faults: Faults) -> Mapping[Any, Any]:
+    if isinstance(hit, _ID_TYPES):
+        return {"docno": hit}
+    if (fields := _fields(hit)) is None:
+        raise faults.refusal(None, f"the id {quoted(hit)} is neither text nor a whole number")
+    return fields
+
+
+def _fields(item: Any) -> Mapping[Any, Any] | None:
+    """Return the fields of a mapping, a named tuple or a client library's object, or None for anything else."""
+    if isinstance(item, Mapping):
+        return item
+    if hasattr(item, "_asdict"):
+        return dict(item._asdict())
+    names = getattr(item, "__dict__", None) or getattr(item, "__slots__", None)
+    return {name: getattr(item, name, None) for name in names} if names else None
+
+
+def _lists_documents(frame: Any, faults: Faults, qrels: bool) -> bool:
+    """Return True if each row of the frame is a topic with a list of documents."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        is_nested = any(dtype.is_nested() for dtype in frame.collect_schema().dtypes())
+    else:
+        is_nested = any(isinstance(cell, CONTAINERS) for row in frame.head(_SAMPLED).to_numpy() for cell in row)
+    examples = nesting.examples_in(_rows(frame.head(_SAMPLED))) if is_nested else {}
+    return nesting.list_key(examples, faults, qrels=qrels) is not None
+
+
+def _rows(frame: Any) -> list[dict[Any, Any]]:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy().collect().to_dicts()
+    return [dict(zip(frame.columns, row, strict=True)) for row in frame.to_numpy(object, na_value=None)]
+
+
+def _checked_ids(ids: list[Any], faults: Faults) -> pl.Series:
+    column = _ids(ids)
+    if column.has_nulls():
+        bad = ids[column.is_null().arg_true()[0]]
+        cause = "is not UTF-8 text" if isinstance(bad, str) else "is neither text nor a whole number"
+        raise faults.refusal(None, f"the id {quoted(bad)} {cause}")
+    return column
+
+
+def _ids(cells: list[Any]) -> pl.Series:
+    """Return the cells as text, with null for one that cannot be an id."""
     try:
-        return pl.Series(ids, dtype=pl.String)
-    except (UnicodeError, TypeError):
-        raise faults.refusal(None, "an id is not UTF-8 text: it holds half of a surrogate pair") from None
+        if set(map(type, cells)) <= {str}:
+            return pl.Series(cells, dtype=pl.String)
+    except (UnicodeError, TypeError):  # an id holds half of a surrogate pair
+        pass
+    return pl.Series([_as_id(cell) for cell in cells], dtype=pl.String)
+
+
+def _as_id(cell: Any) -> str | None:
+    if type(cell) is int:
+        return str(cell)
+    # Data frames turn whole numbers into floats, so 101.0 means the id "101".
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
+    text = str(cell) if isinstance(cell, _ID_TYPES) else None
+    return text if text is None or text.isascii() or text.encode(errors="ignore").decode() == text else None
 
 
 def _values(values: list[Any]) -> pl.Series:
     kinds = set(map(type, values))
-    if kinds <= {float}:
+    if kinds <= {float, type(None)}:
         return pl.Series(values, dtype=pl.Float64)
     if kinds == {int} and max(max(values), -min(values)) < 2**63:
         return pl.Series(values, dtype=pl.Int64)
     return pl.Series([_as_text(value) for value in values], dtype=pl.String)
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: Any) -> str | None:
     if isinstance(value, bool | np.bool_):
         return str(int(value))
-    return ascii(value).strip("'") if isinstance(value, str | list) else str(value)
+    return None if value is None else str(value).encode(errors="replace").decode()

@@ -1,6 +1,6 @@
 """Files without a header whose fields are separated by white space.
 
-These are TREC runs and qrels, ColBERT and MS MARCO runs, and qrels with three columns.
+These are TREC runs and qrels, and the shorter lines of MS MARCO, ColBERT and Tevatron.
 """
 
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ import polars as pl
 
 from metafuse.errors import counted, quoted
 from metafuse.io.cells import field, split_at_white_space
-from metafuse.io.records import SWAPPED, Check, Faults, Role, gathered, merge_conflict, number, screened
+from metafuse.io.records import HIGHEST_USUAL_LABEL, Check, Faults, Role, gathered, merge_conflict, number, screened
 from metafuse.io.sources import Block
 
 _SAMPLE_LINES = 1000
@@ -37,6 +37,8 @@ class Layout:
 TREC_RUN = Layout(("topic", "Q0", "document", "rank", "score", "tag"), "score")
 _COLBERT_RUN = Layout(("topic", "document", "rank", "score"), "score")
 _MS_MARCO_RUN = Layout(("topic", "document", "rank"), "rank")
+_SCORED_RUN = Layout(("topic", "document", "score"), "score")
+_SCORE_FIRST_RUN = Layout(("topic", "document", "score", "rank"), "score")
 _TREC_QRELS = Layout(("topic", "0", "document", "label"), "label")
 _SHORT_QRELS = Layout(("topic", "document", "label"), "label")
 _FIELDS_READ = len(TREC_RUN) + 1
@@ -57,7 +59,7 @@ def read_trec(blocks: Iterable[Block], faults: Faults, *, qrels: bool) -> pl.Dat
             faults.tag = rows.tail(1).select(layout["tag"]).item() or ""
     found = gathered(parts, "label" if qrels else faults.role, faults)
     if layout is _MS_MARCO_RUN and not faults.reading.by_rank:
-        faults.guessed = True
+        faults.origin = "unnamed column"
         _doubt_ranks(found, faults)
     elif layout is _SHORT_QRELS:
         _doubt_labels(found, faults)
@@ -75,13 +77,21 @@ def _layout(sample: pl.DataFrame, block: Block, faults: Faults, qrels: bool) -> 
     def mostly(condition: pl.Expr) -> bool:
         return bool(sample.select(condition.fill_null(False).mean()).item() > 0.5)
 
+    third, fourth = number(field(2)), number(field(3))
     if width == len(_SHORT_QRELS):
-        return _SHORT_QRELS if qrels else _MS_MARCO_RUN
-    if width == len(_COLBERT_RUN) and not qrels and mostly((number(field(2)) % 1 == 0) & (number(field(3)) % 1 != 0)):
-        return _COLBERT_RUN
+        return _SHORT_QRELS if qrels else _SCORED_RUN if _holds_scores(sample, third) else _MS_MARCO_RUN
+    # In TREC qrels the second field is the same on most lines, where a run has its documents.
+    is_run = width == len(_COLBERT_RUN) and mostly(
+        (field(1) != field(1).shift()).fill_null(~field(1).is_in(["0", "Q0"]))
+    )
+    for layout, rank, score in [(_COLBERT_RUN, third, fourth), (_SCORE_FIRST_RUN, fourth, third)]:
+        if is_run and mostly((rank % 1 == 0) & (score % 1 != 0)):
+            if not qrels:
+                return layout
+            other = layout
     if width == len(other):
         looks, wanted = ("a run", "qrels") if qrels else ("qrels", "a run")
-        raise faults.refusal(line, f"this looks like {looks}, not {wanted} ({usual}). {SWAPPED}")
+        raise faults.refusal(line, f"this looks like {looks}, not {wanted} ({usual})")
     header = "qid,docno,label" if qrels else "qid,docno,score"
     if width == 1 and any(mark in first_field for mark in ",;|"):
         raise faults.refusal(line, f"a table needs a header that names its columns, such as {header}")
@@ -89,6 +99,14 @@ def _layout(sample: pl.DataFrame, block: Block, faults: Faults, qrels: bool) -> 
     if qrels and mostly(worded) and block.text.lstrip().partition(b"\n")[0].strip().count(b"\t") == 2:
         raise faults.refusal(line, f"an id may hold a space; if so, add a header such as {header}, with tabs")
     return usual
+
+
+def _holds_scores(sample: pl.DataFrame, value: pl.Expr) -> bool:
+    """Return True if a third column is plainly a score: fractions, or numbers that fall and are no ranks or labels."""
+    step, size = value.diff().over(field(0)), pl.len().over(field(0))
+    falls = (step <= 0).all() & (step < 0).any()
+    is_unusual = ((value % 1 != 0) | (value.abs() > size.clip(HIGHEST_USUAL_LABEL))).any()
+    return bool(sample.select(((value % 1 != 0).mean() > 0.5) | (falls & is_unusual)).item())
 
 
 def _shape_checks(layout: Layout) -> list[Check]:
@@ -128,7 +146,7 @@ def _doubt_ranks(rows: pl.DataFrame, faults: Faults) -> None:
     if doubtful * 2 > lists.height:
         where = f"in {counted(doubtful, 'topic')} of {lists.height:,}"
         raise faults.refusal(
-            None, f"its third column is read as ranks, but {where} they repeat or start above 1. {advice}. {SWAPPED}"
+            None, f"its third column is read as ranks, but {where} they repeat or start above 1. {advice}"
         )
 
 
@@ -137,4 +155,4 @@ def _doubt_labels(rows: pl.DataFrame, faults: Faults) -> None:
     lists = _by_topic(rows)
     counting = (pl.col("distinct") == pl.col("size")) & (pl.col("most") - pl.col("least") + 1 == pl.col("size"))
     if lists.select(counting.all() & (pl.col("most") > 4).any() & (pl.col("size") > 4).any()).item():
-        raise faults.refusal(None, f"its labels count up like ranks in every topic, so it looks like a run. {SWAPPED}")
+        raise faults.refusal(None, "its labels count up like ranks in every topic, so it looks like a run")

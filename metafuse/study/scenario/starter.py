@@ -7,15 +7,16 @@ from pathlib import Path
 import attrs
 import tomlkit
 
+from metafuse.arrays import are_whole
 from metafuse.components.parameters import REQUIRED, values_of
 from metafuse.components.registry import Registry
-from metafuse.data.doubts import check_labels, check_order, coverage_notes
+from metafuse.data.doubts import QRELS_NAME, check_labels, check_order, coverage_notes
 from metafuse.data.naming import name_clash, name_runs
-from metafuse.data.reading import load_qrels, load_run
+from metafuse.data.reading import load_qrels, load_runs, run_names
 from metafuse.data.tables import Qrels, Run
 from metafuse.defaults import DEFAULT_EVALUATIONS
 from metafuse.errors import InputError
-from metafuse.io.options import OnBadLine, Reading
+from metafuse.io.options import SELF, OnBadLine, Reading
 from metafuse.io.output import write_text
 from metafuse.io.sources import PathLike, plain_name
 from metafuse.measures.catalogue import AveragePrecision
@@ -90,10 +91,11 @@ def write_starter(
 ) -> None:
     target, named = Path(path), name_runs(runs, qrels)
     reading = reading or Reading()
-    reading.check_names(named)
+    names = run_names(named, reading)
+    reading.check_names(dict.fromkeys([*named, *names]))
     if os.path.lexists(target):
         raise InputError(f"{path}: exists already; choose another name")
-    for file in (qrels, *named.values()):
+    for file in (qrels, *named.values(), *reading.drop_files):
         if not Path(file).is_file():
             raise InputError(f"{file}: No such file")
 
@@ -106,8 +108,9 @@ def write_starter(
     entries = [
         relative(file) if name == plain_name(file) else f"{name}={relative(file)}" for name, file in named.items()
     ]
+    reading = attrs.evolve(reading, drop=tuple(each if each == SELF else relative(each) for each in reading.dropped))
     content = _TEMPLATE.format(
-        title=text(f"Fusing {len(named)} runs"),
+        title=text(f"Fusing {len(names)} runs"),
         qrels=text(relative(qrels)),
         runs="".join(f"    {text(entry)},\n" for entry in entries),
         options="".join(
@@ -118,6 +121,11 @@ def write_starter(
         last=text(list(methods)[-1]),
     )
     write_text(target, content)
+
+
+def _are_labels(qrels: Qrels | Run, path: Path) -> bool:
+    is_named = bool(QRELS_NAME.search(path.name.lower()))
+    return bool(qrels.values.max() < 10) and (are_whole(qrels.values) or is_named)
 
 
 @attrs.frozen
@@ -192,7 +200,7 @@ class Selection:
     def _looks_like_qrels(self, path: Path) -> bool:
         qrels = self._table(path, "qrels")
         # A three-column run also parses as qrels, but its ranks go higher than any scale of relevance labels.
-        return "qrel" in path.name.lower() if isinstance(qrels, str) else bool(qrels.values.max() < 10)
+        return "qrel" in path.name.lower() if isinstance(qrels, str) else _are_labels(qrels, path)
 
     def _table(self, path: Path, role: str) -> Qrels | Run | str:
         key = path, role, self.on_bad_line
@@ -200,7 +208,7 @@ class Selection:
             try:
                 reading = Reading(on_bad_line=self.on_bad_line)
                 self._read[key] = (
-                    load_qrels(path, reading) if role == "qrels" else load_run(path, plain_name(path), reading)
+                    load_qrels(path, reading) if role == "qrels" else load_runs(path, plain_name(path), reading)[0]
                 )
             except InputError as error:
                 self._read[key] = str(error)

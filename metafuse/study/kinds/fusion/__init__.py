@@ -20,6 +20,7 @@ from metafuse.fusion.method import Method
 from metafuse.fusion.normalizing import check_scaling
 from metafuse.fusion.settings import Settings
 from metafuse.fusion.weight_search import Layouts
+from metafuse.measures.base import check_fit
 from metafuse.measures.evaluation import Evaluation, best_run, evaluate_rankings, evaluate_run
 from metafuse.measures.spelling import parse_measures
 from metafuse.search.loop import Progress
@@ -67,7 +68,8 @@ class FusionStudy(StudyKind):
         if protocol.draws > 1 and sizes == [None]:
             raise ParameterError("protocol.draws", "there is nothing to draw; say how many runs with `members`")
         run_files = self._data.run_files([], fetch=False)
-        names = self._data.kept(list(data.simulate.groups)) if data.simulate else list(run_files)
+        found = {name: name for name in data.simulate.groups} if data.simulate else self._data.run_names(run_files)
+        names = self._data.kept(found)
         source = f"{counted(len(names), 'run')} ({some(names, 4)})"
         if data.simulate:
             source = f"{counted(data.simulate.runs, 'simulated run')} on {counted(data.simulate.topics, 'topic')}"
@@ -95,6 +97,7 @@ class FusionStudy(StudyKind):
         protocol, simulated, files = self.scenario.protocol, self.scenario.data.simulate, self._data.single_files()
         qrels, runs, inputs, notes = self._data.read(files, jobs)
         check_labels(qrels, self._optimised.rel)
+        check_fit(self._measures, qrels)
         notes += coverage_notes(qrels, runs)
         self._pool = pool = Pool.checked(runs, qrels, files.get("topic_groups", protocol.topic_groups))
         check_learnable(pool, self._optimised, next(iter(self._measures)))

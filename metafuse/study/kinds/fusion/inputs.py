@@ -12,7 +12,7 @@ import numpy as np
 from metafuse.components.parameters import ParameterError, at_key, param
 from metafuse.data.naming import Found, name_clash
 from metafuse.data.pool import Pool
-from metafuse.data.reading import load_inputs
+from metafuse.data.reading import load_inputs, run_names
 from metafuse.data.simulator import Simulation
 from metafuse.data.splits import NO_GROUPS, Split, odd_even
 from metafuse.data.tables import Qrels, Run
@@ -99,6 +99,9 @@ class FusionData:
             if isinstance(entry, str) and (key, entry.lower()) != ("topic_groups", NO_GROUPS):
                 with at_key(f"protocol.{key}"):
                     files[key] = locate_one(entry, self.folder)
+        for entry in self.scenario.data.drop_files:
+            with at_key("data.drop"):
+                files[f"drop {entry}"] = locate_one(entry, self.folder)
         return files
 
     def run_files(self, notes: list[str], *, fetch: bool = True) -> dict[str, Path | Found]:
@@ -110,33 +113,45 @@ class FusionData:
                 for name, path in locate(entry, self.folder, fetch=fetch, qrels=qrels, notes=notes):
                     if Path(files.setdefault(name, path)) != Path(path):
                         raise name_clash(name, files[name], path)
-        return {name: files[name] for name in self.kept(list(files))} if files else {}
+        return files
 
-    def kept(self, names: list[str]) -> list[str]:
-        data = self.scenario.data
-        kept = [
-            name for name in names if not any(name == each or fnmatch.fnmatchcase(name, each) for each in data.exclude)
-        ]
-        if absent := [each for each in data.exclude if each not in names and not set(each) & set("*?")]:
-            raise ParameterError("data.exclude", unknown("run", absent[0], names))
+    def run_names(self, files: Mapping[str, Path | Found]) -> dict[str, str]:
+        """Return the name of each run in the files, even an excluded one, with the name of its file."""
+        wanted = {name: path for name, path in files.items() if not self._excludes(name)}
+        return run_names(wanted, self.scenario.data.reading) | {name: name for name in files if name not in wanted}
+
+    def kept(self, names: Mapping[str, str]) -> list[str]:
+        """Return the runs that are not excluded. `names` has the name of each run's file."""
+        data, known = self.scenario.data, dict.fromkeys([*names, *names.values()])
+        kept = [name for name in names if not self._excludes(name)]
+        if absent := [each for each in data.exclude if each not in known and not set(each) & set("*?")]:
+            raise ParameterError("data.exclude", unknown("run", absent[0], known))
         with at_key("data"):
-            data.check_names(kept)
+            data.check_names(dict.fromkeys([*kept, *(names[name] for name in kept)]))
         if not kept:
             raise ParameterError("data.exclude", "it excludes every run")
         return kept
+
+    def _excludes(self, name: str) -> bool:
+        return any(name == each or fnmatch.fnmatchcase(name, each) for each in self.scenario.data.exclude)
 
     def read(self, files: Mapping[str, Path], jobs: int) -> tuple[Qrels, list[Run], list[TomlTable], list[str]]:
         """The qrels and runs, a record of each input file, and the warnings."""
         data = self.scenario.data
         if data.simulate:
             qrels, runs = data.simulate.generate()
-            kept = self.kept([run.name for run in runs])
+            kept = self.kept({run.name: run.name for run in runs})
             return qrels, [run for run in runs if run.name in kept], [], []
         notes: list[str] = []
         run_files = self.run_files(notes)
-        qrels, runs, more = load_inputs(files["qrels"], run_files, data.reading, jobs)
-        listed = [(role, path.name, path) for role, path in files.items()]
-        listed += [("run", run.name, Path(run_files[run.name])) for run in runs]
+        names = self.run_names(run_files)
+        kept = self.kept(names)
+        drop = [str(files.get(f"drop {each}", each)) for each in data.dropped]
+        sources = {names[name]: run_files[names[name]] for name in kept}
+        reading = attrs.evolve(data.reading, drop=tuple(drop))
+        qrels, runs, more = load_inputs(files["qrels"], sources, reading, jobs, skip=set(names) - set(kept))
+        listed = [(role.partition(" ")[0], path.name, path) for role, path in files.items()]
+        listed += [("run", name, Path(run_files[name])) for name in dict.fromkeys(names[run.name] for run in runs)]
         inputs = [{"role": role, "name": name, "sha256": file_hash(path)} for role, name, path in listed]
         return qrels, runs, inputs, notes + more
 

@@ -1,0 +1,211 @@
+"""Finding the data in nested objects: the place under a wrapper, and the key of a record that lists the documents."""
+
+import itertools
+import numbers
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from metafuse.errors import quoted, some
+from metafuse.io.columns import JUDGED, RETRIEVED, TOPIC_IDS, find_column, find_role, is_header
+from metafuse.io.options import plain
+from metafuse.io.records import Faults
+
+CONTAINERS = (Mapping, list, tuple, set, frozenset, np.ndarray)
+_DOCUMENTS = re.compile(r"(ids|docs|documents|chunks|passages|contexts|ctxs|nodes|points|items|sources)$")
+_NOT_DOCUMENTS = re.compile(r"negative|(ir|non|not)relevant|answer|meta|param|config")
+_LABELS, _SCORES = (
+    re.compile(r"(label|grade|rating|relevance)s?$"),
+    re.compile(r"(score|distance|similarit)(y|ies|s)?$"),
+)
+_DEEPEST_WRAPPER, _SAMPLED = 6, 100
+
+
+class Repeating(dict[str, Any]):
+    """A JSON object that repeats a key. It keeps every pair, where a plain dict would silently drop one."""
+
+    pairs: list[tuple[str, Any]]
+
+
+def keys_and_values(mapping: Mapping[Any, Any]) -> list[list[Any]]:
+    columns = zip(*mapping.pairs, strict=True) if isinstance(mapping, Repeating) else (mapping, mapping.values())
+    return list(map(list, columns))
+
+
+def examples_in(records: Iterable[Mapping[Any, Any]]) -> dict[Any, Any]:
+    """Return a value for each key of the records, preferring a list that is not empty."""
+    examples: dict[Any, Any] = {}
+    for record in records:
+        for key, value in record.items():
+            known = examples.get(key)
+            if known is None or (isinstance(value, CONTAINERS) and len(value) and not _is_filled(known)):
+                examples[key] = value
+    return examples
+
+
+def unwrapped(data: Any, faults: Faults, *, qrels: bool) -> Any:
+    """Return the one part of `data` that holds a run or qrels. If none clearly does, return it all."""
+    places = {".".join(map(str, path)): (path, part) for path, part in _places(data, (), faults)}
+    if len(places) < 2:
+        return next(iter(places.values()))[1] if places else data
+    for name in faults.reading.column_names("document"):
+        if len(named := [part for key, (path, part) in places.items() if name in (key, *path)]) == 1:
+            faults.named_columns += (("document", name),)
+            return named[0]
+    if place := only_place(list(places), qrels=qrels):
+        return places[place][1]
+    raise faults.refusal(
+        None,
+        f"several places could be meant: {some(map(quoted, places))}; "
+        f"name one, as in --column {quoted(f'document={next(iter(places))}')}",
+    )
+
+
+def only_place(names: list[str], *, qrels: bool) -> str | None:
+    """Return the only name, or the only one that says that it holds qrels or a run, as wanted."""
+    fitting = names if len(names) == 1 else [name for name in names if _side(name) == _wanted(qrels)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def topic_key(keys: list[Any], faults: Faults) -> Any:
+    """Return the key that names the topic in a record that lists documents. There, `id` is the topic's."""
+    index = find_role(keys, "topic", faults.reading)
+    if index is None or not faults.reading.names_column("topic", keys[index]):
+        index = next((each for each in (find_column(keys, f"{TOPIC_IDS} id"), index) if each is not None), None)
+    return None if index is None else keys[index]
+
+
+def list_key(record: Mapping[Any, Any], faults: Faults, *, qrels: bool, guess: bool = True) -> Any:
+    """Return the key under which a record lists documents, or None if the record is a single document.
+
+    With `guess`, a record's only list counts even if its name says nothing.
+    """
+    lists = [key for key, value in record.items() if isinstance(value, CONTAINERS)]
+    for key in lists:
+        if faults.reading.names_column("document", key):
+            faults.named_columns += tuple(("document", name) for name in faults.reading.column_names("document"))
+            return key
+    names = dict(zip(lists, plain(lists), strict=True))
+    lists = [key for key in lists if not _NOT_DOCUMENTS.search(names[key])]
+    lists = [key for key in lists if not _holds_values(key, record[key], _LABELS, _SCORES)] or lists
+    ours = [key for key in lists if _side(key) == _wanted(qrels)]
+    if not lists or _is_one_document([key for key in record if key not in names], faults, has_list=bool(ours)):
+        return None
+    neutral = [key for key in lists if _side(key) is None]
+    theirs = [key for key in lists if key not in ours and key not in neutral]
+    keys = ours or [key for key in neutral if _DOCUMENTS.search(names[key])] or theirs or (neutral if guess else [])
+    # Of `reference_contexts` and `reference_context_ids`, the first holds texts.
+    keys = [key for key in keys if names[key].endswith("ids")] or keys
+    if len(keys) > 1:
+        raise faults.refusal(
+            None,
+            f"several keys could list the documents: {some(map(quoted, keys))}; "
+            f"name one, as in --column {quoted(f'document={keys[0]}')}",
+        )
+    return keys[0] if keys else None
+
+
+def is_other_side(key: Any, faults: Faults, *, qrels: bool) -> bool:
+    """Return True if the key's name says that it lists results where qrels are wanted, or the reverse."""
+    return _side(key) == _wanted(not qrels) and not faults.reading.names_column("document", key)
+
+
+def value_keys(record: Mapping[Any, Any], documents: Any, faults: Faults, *, qrels: bool) -> dict[Any, str]:
+    """Return the keys whose lists give a value for each of the listed documents, each with its name as a column."""
+    role, keys = "label" if qrels else "score", {}
+    for key, value in record.items():
+        if key != documents and isinstance(value, list | tuple | np.ndarray):
+            if faults.reading.names_column(role, key):
+                return {key: str(key)}
+            # In a record that has both judgments and results, `scores` belong to the results.
+            has_results = any(_side(other) == "run" for other in record)
+            patterns = [_LABELS, *([] if has_results else [_SCORES])] if qrels else [_SCORES]
+            if _holds_values(key, value, *patterns):
+                [name] = plain([key])
+                keys[key] = "label" if qrels else "distance" if "distance" in name else "score"
+    if len(set(keys.values())) < len(keys):
+        advice = f"name one, as in --column {quoted(f'{role}={next(iter(keys))}')}"
+        raise faults.refusal(None, f"several keys could hold the {role}s: {some(map(quoted, keys))}; {advice}")
+    return keys
+
+
+def has_value(keys: list[Any], faults: Faults) -> bool:
+    roles = (find_role(keys, role, faults.reading) for role in ("score", "rank", "label"))
+    return any(index is not None for index in (*roles, find_column(keys, "distance")))
+
+
+def is_columns(data: Mapping[Any, Any], faults: Faults) -> bool:
+    """Return True if the mapping is a table, with a list or an indexed mapping for each column."""
+    is_nested = len(data) < _SAMPLED and all(isinstance(each, CONTAINERS) for each in data.values())
+    return is_nested and len(set(map(len, data.values()))) == 1 and is_header(data, faults.reading)
+
+
+def is_record(data: Mapping[Any, Any], faults: Faults) -> bool:
+    """Return True if the mapping is about one topic, which it names."""
+    keys = [key for key, value in itertools.islice(data.items(), _SAMPLED) if not isinstance(value, CONTAINERS)]
+    return topic_key(keys, faults) is not None
+
+
+def _places(data: Any, path: tuple[Any, ...], faults: Faults) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    if isinstance(data, Mapping) and data and len(path) < _DEEPEST_WRAPPER:
+        sample = itertools.islice(data.items(), _SAMPLED)
+        if is_columns(data, faults) or all(_lists_documents(key, value, faults) for key, value in sample):
+            yield path, data
+        else:
+            for key, value in data.items():
+                if not _NOT_DOCUMENTS.search(str(key).lower()):
+                    yield from _places(value, (*path, key), faults)
+    elif isinstance(data, list | tuple) and data and _is_row(data[0], faults):
+        yield path, data
+
+
+def _lists_documents(topic: Any, value: Any, faults: Faults) -> bool:
+    """Return True if `value` could be the results or judgments of `topic`."""
+    if not isinstance(value, CONTAINERS) or not len(value):
+        return value is None or isinstance(value, CONTAINERS)
+    if isinstance(value, Mapping):
+        cells = list(itertools.islice(value.values(), _SAMPLED))
+        if not any(isinstance(cell, CONTAINERS) for cell in cells):
+            return True
+        if isinstance(cells[0], Mapping) and has_value(list(cells[0]), faults):
+            return True
+        listing = (key for key in itertools.islice(value, _SAMPLED) if _side(key) or _DOCUMENTS.search(str(key)))
+        return any(_lists_documents(topic, value[key], faults) for key in listing if _is_filled(value[key]))
+    first = next(iter(value))
+    return not _is_row(first, faults) or str(topic) in map(str, first.values() if isinstance(first, Mapping) else first)
+
+
+def _is_row(item: Any, faults: Faults) -> bool:
+    """Return True if an item of a list names its own topic, which a hit does not."""
+    if not isinstance(item, Mapping):
+        return isinstance(item, list | tuple) and len(item) == 3
+    has_list = any(_side(key) and _is_filled(value) for key, value in item.items())
+    return find_role(item, "topic", faults.reading) is not None or (has_list and is_record(item, faults))
+
+
+def _is_one_document(keys: list[Any], faults: Faults, *, has_list: bool) -> bool:
+    if find_role(keys, "document", faults.reading) is not None:
+        return has_value(keys, faults) or not has_list
+    has_ids = find_column(keys, "id") is not None and find_role(keys, "topic", faults.reading) is not None
+    return has_ids and has_value(keys, faults) and not has_list
+
+
+def _holds_values(key: Any, value: Any, *patterns: re.Pattern[str]) -> bool:
+    is_numeric = not isinstance(value, Mapping) and isinstance(next(iter(value), 0), numbers.Real)
+    return is_numeric and any(pattern.search(plain([key])[0]) for pattern in patterns)
+
+
+def _is_filled(value: Any) -> bool:
+    return isinstance(value, CONTAINERS) and len(value) > 0
+
+
+def _side(key: Any) -> str | None:
+    """Return "qrels" or "run" if the key's name says which of them it holds."""
+    [name] = plain([key])
+    return "qrels" if JUDGED.search(name) else "run" if RETRIEVED.search(name) else None
+
+
+def _wanted(qrels: bool) -> str:
+    return "qrels" if qrels else "run"

@@ -1,0 +1,67 @@
+"""The last step of reading any table, whether from text, a frame or JSON: making its rows into checked records."""
+
+import polars as pl
+
+from metafuse.errors import counted, quoted, some
+from metafuse.io.columns import Columns
+from metafuse.io.options import plain
+from metafuse.io.records import Faults, gathered, screened
+
+# An id in a cell such as `['a', 'b']`, `a; b` or `a|b`. Inside quotation marks it may hold any of the separators.
+_LISTED_ID = r""""[^"]*"|'[^']*'|[^\s,;|\[\]][^,;|\[\]\n]*"""
+_FEWEST_ROWS_NUMBERED = 5
+
+
+def table_records(rows: pl.DataFrame, columns: Columns, faults: Faults) -> pl.DataFrame:
+    """Check a table's rows. They have the columns of records, though a table of bare ids has no `text` or `value`."""
+    if "rank" not in rows.columns:
+        rows = rows.with_columns(rank=pl.lit(None, pl.Float64))
+    if columns.value is None:
+        rows, faults.origin = _with_ids_apart(rows, faults) if columns.is_list else rows, "list"
+        place = pl.lit(1.0) if columns.role == "label" else pl.int_range(1, pl.len() + 1).over("topic").cast(pl.Float64)
+        value = pl.when(pl.col("document").is_not_null()).then(place)
+        rows = rows.with_columns(text=value, value=value)
+    if rows["text"].has_nulls():
+        rows = _without_blanks(rows, faults, qrels=columns.role == "label")
+    _check_id_column(rows, faults)
+    return gathered([screened(rows, columns.role, faults)], columns.role, faults)
+
+
+def _with_ids_apart(rows: pl.DataFrame, faults: Faults) -> pl.DataFrame:
+    """Return a row for each id in the cells of the document column."""
+    cell = pl.col("document")
+    spaced = rows.filter(cell.str.contains(" ", literal=True))
+    if spaced.height and not rows["document"].str.contains(r"[,;|\[\n]").any():
+        line, text = spaced.select("line", cell).row(0)
+        raise faults.refusal(
+            line, f"{quoted(text)} may be one id or several; separate ids with commas, or enclose a single id in [ ]"
+        )
+    apart = rows.with_columns(cell.str.extract_all(_LISTED_ID)).explode("document", empty_as_null=True)
+    return apart.with_columns(cell.str.strip_chars().str.replace(r"""^"(.*)"$|^'(.*)'$""", "$1$2"))
+
+
+def _without_blanks(rows: pl.DataFrame, faults: Faults, *, qrels: bool) -> pl.DataFrame:
+    """Leave out topics that have no documents yet, and documents that nobody has rated yet."""
+    topic, empty = pl.col("topic"), pl.col("text").is_null() & pl.col("topic").is_not_null()
+    # If the topic has other rows, a row without a document is more likely to be cut short.
+    bare = empty & pl.col("document").is_null().all().over(pl.selectors.matches("^(run|topic)$"))
+    unrated = empty & pl.col("document").is_not_null() & qrels
+    if names := rows.filter(bare).select(topic.unique(maintain_order=True)).to_series().to_list():
+        what = "judgments" if qrels else "results"
+        faults.remarks.append(f"no {what} for {counted(len(names), 'topic')} ({some(map(quoted, names))})")
+    if count := rows.select(unrated.sum()).item():
+        faults.remarks.append(f"no label for {counted(count, 'document')}, left unjudged")
+    return rows.filter(~(bare | unrated))
+
+
+def _check_id_column(rows: pl.DataFrame, faults: Faults) -> None:
+    """Refuse to take the documents from a column called `id` that only numbers the rows."""
+    if plain([faults.document_column]) != ["id"] or "document" in dict(faults.named_columns):
+        return
+    steps = rows["document"].cast(pl.Int64, strict=False).diff().slice(1)
+    if rows.height >= _FEWEST_ROWS_NUMBERED and steps.eq_missing(1).all() and rows["topic"].n_unique() > 1:
+        raise faults.refusal(
+            None,
+            f"the column {quoted(faults.document_column)} seems to number the rows; "
+            "name the column of the documents with --column document=NAME",
+        )
