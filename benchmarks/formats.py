@@ -11,7 +11,16 @@ import metafuse as mf
 from harness import SMALL, against, print_table, read_set, save_set
 from processes import METAFUSE, cost
 
-FILES = ["run.trec", "run.trec.gz", "run.trec.bz2", "run.trec.xz", "run.trec.zst", "run.json", "run.parquet"]
+FILES = [
+    "run.trec",
+    "run.trec.gz",
+    "run.trec.bz2",
+    "run.trec.xz",
+    "run.trec.zst",
+    "run.json",
+    "run.jsonl",
+    "run.parquet",
+]
 RANX_KINDS = {"run.trec": "trec", "run.trec.gz": "gz", "run.json": "json", "run.parquet": "parquet"}
 RANX_COLUMNS = {"q_id_col": "query_id", "doc_id_col": "doc_id"}
 
@@ -37,7 +46,7 @@ def _cells(run: mf.Run) -> Iterator[tuple[str, list[str]]]:
         kind = RANX_KINDS.get(name)
 
         def their_reading() -> ranx.Run:
-            return ranx.Run.from_parquet(name, **RANX_COLUMNS) if kind == "parquet" else ranx.Run.from_file(name, kind)
+            return ranx.Run.from_parquet(name) if kind == "parquet" else ranx.Run.from_file(name, kind)
 
         their_writing = None if kind in (None, "gz") else lambda: theirs.save(f"their-{name}", kind)
         writing = against(lambda: run.save(name), their_writing)

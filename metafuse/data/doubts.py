@@ -25,8 +25,6 @@ _UPSIDE_DOWN, _CLEAR_T = 0.6, 4
 # those into less than a sixth of its scale.
 _FAR_OUT, _VERY_LOW = 5, -99
 _FEWEST_TOPICS, _FEWEST_COPIED_ROWS = 3, 6
-# Many features together may be judged on a smaller lean than one run, since a real set is far better than random.
-_FEATURES_UPSIDE_DOWN = 0.55
 QRELS_NAME = re.compile(r"qrel|judg|label|gold|truth|rating|relevan")
 _RUN_NAME = re.compile(r"(?<![a-z])(runs?|results?|predictions?|bm25|dense)(?![a-z])")
 SWAPPED = "Are the arguments swapped? The qrels come first, then the runs"
@@ -159,9 +157,11 @@ def _check_features(runs: Sequence[Run], qrels: Qrels, relevant: pl.Series) -> N
         places = [index[run.topics[each]] for each in topics]
         totals[:, places] += [means, np.ones(len(means))]
     means = totals[0][totals[1] > 0] / totals[1][totals[1] > 0]
-    if len(runs) < 2 or len(means) < _FEWEST_TOPICS or means.mean() <= _FEATURES_UPSIDE_DOWN:
+    if len(runs) < 2 or len(means) < _FEWEST_TOPICS:
         return
-    if means.mean() - 0.5 > _CLEAR_T * np.sqrt(max(means.var(ddof=1), 0.01) / len(means)):
+    # Positive whole numbers that never tie are probably ranks, so less evidence is needed.
+    are_ranks = all(are_whole(run.values) and run.values.min() >= 0 and _tied_share(run) < 0.01 for run in runs)
+    if means.mean() - 0.5 > (1 if are_ranks else _CLEAR_T) * np.sqrt(max(means.var(ddof=1), 0.01) / len(means)):
         remedy = runs[0].order.remedy("*", all(run.distances for run in runs))
         raise InputError(
             f"{runs[0].source}: its features seem to be upside down: relevant documents lie {means.mean():.0%} of the "
@@ -230,7 +230,7 @@ def coverage_notes(qrels: Qrels, runs: Iterable[Run], *, unanswered: str = "scor
                 f"{quoted(run.topics[0])}, the qrels such as {quoted(qrels.topics[0])}"
             )
         found = []
-        if missing:
+        if missing and not (run.is_feature and run.source == qrels.source):  # NULL is how LETOR leaves a topic out
             total = counted(len(qrels.topics), "judged topic")
             found.append(f"{len(missing):,} of {total} missing, {unanswered} ({some(map(quoted, missing))})")
         if extra:

@@ -39,10 +39,10 @@ def test_skipping_keeps_a_repeated_documents_best_score_also_for_distances():
         assert mf.read_run(path, on_bad_line="skip", distances=True).to_dict() == {"1": {"a": -1}}
 
 
-def test_labels_must_be_whole_and_agree():
+def test_labels_must_be_finite_and_agree():
     assert mf.read_qrels(written(b"1 0 a 1.0\n1 0 a 1\n")).to_dict() == {"1": {"a": 1}}
     for content, cause in {
-        b"1 0 a 1\n1 0 b 0.8\n": "not a whole number",
+        b"1 0 a 1\n1 0 b inf\n": "beyond the limit",
         b"1 0 a 1\n1 0 a 2\n": "judged twice",
     }.items():
         with pytest.raises(mf.InputError, match=f"line 2: .*{cause}"):
@@ -53,13 +53,13 @@ def test_labels_must_be_whole_and_agree():
     ("content", "cause"),
     [
         (GOOD + "1 Q0 é 3 1 t".encode("latin-1"), "line 3: this is not UTF-8"),
-        (GOOD.decode().encode("utf-16-le"), "line 1: this is not UTF-8"),
+        (GOOD.decode().encode("utf-16")[:-1], "not text, or it is cut short"),
         (gzip.compress(GOOD * 99)[:-12], "archive is corrupt"),
         (b"PAR1\0\0\0", "Parquet file is corrupt"),
-        (b"1 0 a 1\n", "swapped"),
-        (b"qid,docno,label\n1,a,1\n", "swapped"),
-        (b"1\ta\t30\n1\tb\t20\n", "If they are scores"),
-        (b"1 a 2.5\n1 b 1.0\n1 c 0.7\n", "nor are most"),
+        (b"1 0 a 1\n", "looks like qrels"),
+        (b"qid,docno,label\n1,a,1\n", "no column for the score"),
+        (b"1\ta\t20\n1\tb\t30\n", "If they are scores"),
+        (b"qid docno rank\n1 a 2.5\n1 b 1.0\n1 c 0.7\n", "nor are most"),
         (b"qid,item,score\n1,a,1\n", "no column for the document"),
         (b"qid,docno,distance\n1,a,1\n", "--distances"),
         (b"qid,docno,score,tag\n1,a,-5.5,x\n1,c,-1", "line 3: .*truncated"),
@@ -95,7 +95,7 @@ def test_a_bad_cell_does_not_change_how_the_others_are_read():
     ("content", "cause"),
     [
         (b"1\tdoc 1\t1\n1\tdoc 2\t0\n", "may hold a space"),
-        (b"".join(b"1\td%d\t%d\n" % (n, n) for n in range(1, 9)), "swapped"),
+        (b"".join(b"1\td%d\t%d\n" % (n, n) for n in range(1, 9)), "looks like a run"),
     ],
 )
 def test_three_column_qrels_that_are_something_else_are_refused(content, cause):
