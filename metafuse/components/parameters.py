@@ -203,7 +203,8 @@ def _convert(value: Any, kind: Any) -> Any:
     elif kind in (int, float):
         number = numbers.Integral if kind is int else numbers.Real
         if isinstance(value, number) and not isinstance(value, bool) and -1e308 <= typing.cast(float, value) <= 1e308:
-            return kind(value)
+            # A subclass of int is kept, since one marks a measure's relevance level as not given.
+            return value if kind is int and isinstance(value, int) else kind(value)
     elif kind is Any or isinstance(value, origin or kind):
         return value
     elif attrs.has(kind) and isinstance(value, Mapping):

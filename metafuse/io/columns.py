@@ -104,6 +104,9 @@ def find_columns(header: Iterable[object], faults: Faults, *, qrels: bool, liste
     lists = _list_column(names, JUDGED if qrels else RETRIEVED)
     if lists is not None and "document" not in chosen and (value is None or found["document"] is None):
         found["document"], listed = lists, True
+    if found["document"] == lists is not None and "topic" not in chosen:
+        # A row that lists documents is about one topic, so its `id` is the topic's.
+        found["topic"] = _find(names, TOPIC_NAMES.replace(TOPIC_IDS, f"{TOPIC_IDS} id"))
     _assign_bare_id(found, names)
     free = [index for index, name in enumerate(names) if name not in _KNOWN and index not in found.values()]
     wanted = "label" if qrels else "score"

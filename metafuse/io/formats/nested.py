@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 import polars as pl
 
-from metafuse.errors import quoted, some
+from metafuse.errors import InputError, quoted, some
 from metafuse.io.columns import DOCUMENT_TEXTS, find_column, find_role, is_read
 from metafuse.io.formats import nesting
 from metafuse.io.formats.frames import read_frame
@@ -98,11 +98,14 @@ def flattened(records: list[Any], lines: Sequence[int], faults: Faults, *, qrels
     if not nesting.is_other_side(key, faults, qrels=qrels):
         return flat
     if not nesting.has_value(flat.table.columns, faults):
-        holds, wanted = ("results", "judgments") if qrels else ("judgments", "results")
-        raise faults.refusal(
-            None, f"{quoted(key)} lists {holds}; if it does list {wanted}, give --column {quoted(f'document={key}')}"
-        )
+        raise _wrong_side(key, faults, qrels)
     return attrs.evolve(flat, listed=False)
+
+
+def _wrong_side(key: Any, faults: Faults, qrels: bool) -> InputError:
+    holds, wanted = ("results", "judgments") if qrels else ("judgments", "results")
+    option = f"--column {quoted(f'document={key}')}"
+    return faults.refusal(None, f"{quoted(key)} lists {holds}; if it does list {wanted}, give {option}")
 
 
 def _by_topic(topics: list[Any], lists: list[Any], lines: Sequence[int], faults: Faults, qrels: bool) -> Flat:
@@ -143,10 +146,14 @@ def _hits(listed: Any, line: int, faults: Faults, qrels: bool) -> tuple[list[Any
         if all(isinstance(each, Mapping) for each in values) and nesting.has_value(list(values[0]), faults):
             return [{**fields, "docno": document} for document, fields in zip(ids, values, strict=True)], []
         key = nesting.list_key(listed, faults, qrels=qrels, guess=False)
-        if key is None or nesting.is_other_side(key, faults, qrels=qrels):
+        if key is None:
             return ids, values
         inner = _listed(listed, key, nesting.value_keys(listed, key, faults, qrels=qrels), line, faults)
-        return _hits(inner, line, faults, qrels)
+        hits, values = _hits(inner, line, faults, qrels)
+        is_bare = hits and not values and not nesting.has_value(list(_as_hit(hits[0], faults)), faults)
+        if is_bare and nesting.is_other_side(key, faults, qrels=qrels):
+            raise _wrong_side(key, faults, qrels)
+        return hits, values
     if isinstance(listed, set | frozenset) and not qrels:
         raise faults.refusal(line, "a set of documents has no order; give a list, best first")
     hits = [] if listed is None else list(listed) if isinstance(listed, CONTAINERS) else [listed]
