@@ -1,12 +1,13 @@
 """Building a run by calling a search function on each query."""
 
-from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
 from metafuse.data.reading import read_run
 from metafuse.data.tables import Run
 from metafuse.errors import InputError
 from metafuse.io.formats import run_records
+from metafuse.io.formats.nested import as_container
 from metafuse.io.options import Reading, ReadingOptions
 from metafuse.reports.terminal import progress_bar
 
@@ -50,13 +51,12 @@ def collect(
     with progress_bar(f"Searching with {name}") as progress:
         for topic, query in topics.items():
             try:
-                found = search(query)
-                results[topic] = list(found) if isinstance(found, Iterator | ItemsView | KeysView) else found
+                results[topic] = as_container(search(query))
             except Exception as error:
                 error.add_note(f"while searching for the topic {topic!r}")
                 raise
             # Read the first results at once, so that a shape that cannot be read does not cost all the searches.
-            if len(results) == 1 and hasattr(results[topic], "__len__") and len(results[topic]):
+            if len(results) == 1 and results[topic] is not None and len(results[topic]):
                 run_records([{"qid": topic, "results": results[topic]}], name, reading)
             progress(len(results) / len(topics))
     return read_run([{"qid": topic, "results": found} for topic, found in results.items()], name, **options)

@@ -44,28 +44,42 @@ def check_order(runs: Sequence[Run], qrels: Qrels | None = None) -> None:
 
 def check_not_swapped(qrels: Qrels, run: Run) -> None:
     """Refuse qrels that look like a run beside a run that looks like qrels. Each alone can be legitimate."""
-    if run.as_is or run.tag or run.is_feature or run.source == qrels.source != "" or not len(run) or not len(qrels):
+    is_named_qrels = bool(qrels.source and QRELS_NAME.search(qrels.name.lower()))
+    if run.as_is or run.tag or run.is_feature or is_named_qrels or run.source == qrels.source != "":
         return
-    sizes, run_sizes = np.diff(qrels.bounds), np.diff(run.bounds)
-    is_unusual = not are_whole(qrels.values) or qrels.values.max() > HIGHEST_USUAL_LABEL
-    has_scores = is_unusual and _tied_share(qrels) < 0.1 and sizes.max() > 2
-    if run.order.values == "places":
-        # Results are cut at one depth, while topics have fewer relevant documents, and in varying numbers.
-        is_ragged = run_sizes.min() < run_sizes.max() or run_sizes.max() == 1
-        is_cut = len(sizes) > 1 and sizes.min() == sizes.max() > max(2, run_sizes.mean())
-        swapped = is_ragged and is_cut and (has_scores or qrels.values.min() == qrels.values.max())
-    else:
-        is_small = are_whole(run.values) and np.abs(run.values).max() <= HIGHEST_USUAL_LABEL
-        counts_down = _tied_share(run) == 0 and run_sizes.max() > 3
-        has_labels = _tied_share(run) >= 0.3 or (is_small and not counts_down)
-        swapped = has_scores and has_labels and run.order.values == "scores"
-    first, second = qrels.name.lower(), run.name.lower()
-    by_name = _RUN_NAME.search(first) and QRELS_NAME.search(second)
-    if swapped or (by_name and not QRELS_NAME.search(first) and not _RUN_NAME.search(second)):
+    if len(run) and len(qrels) and _seem_swapped(qrels, run):
         raise InputError(
             f"{qrels.label} looks like a run, and {run.label} like qrels. {SWAPPED}. "
             f"If they are in the right order, give --as-is {shlex.quote(run.name)}"
         )
+
+
+def _seem_swapped(qrels: Qrels, run: Run) -> bool:
+    sizes, run_sizes = np.diff(qrels.bounds), np.diff(run.bounds)
+    is_unusual = not are_whole(qrels.values) or qrels.values.max() > HIGHEST_USUAL_LABEL
+    has_scores = is_unusual and _tied_share(qrels) < 0.1 and sizes.max() > 2
+    is_bare = qrels.values.min() == qrels.values.max()
+    is_named_qrels = QRELS_NAME.search(run.name.lower()) and not _RUN_NAME.search(run.name.lower())
+    if is_named_qrels and (has_scores or _RUN_NAME.search(qrels.name.lower())):
+        return True
+    if run.order.values == "places":
+        # Results are cut at much the same depth, while topics have fewer relevant documents, in varying numbers.
+        is_ragged = run_sizes.std() / run_sizes.mean() > sizes.std() / sizes.mean() or run_sizes.max() == 1
+        is_longer = len(sizes) > 1 and sizes.mean() > max(2, 1.25 * run_sizes.mean())
+        return bool(is_ragged and is_longer and (has_scores or is_bare))
+    is_small = run.order.values == "scores" and np.abs(run.values).max() <= HIGHEST_USUAL_LABEL
+    counts_down = _tied_share(run) == 0 and run_sizes.max() > 3
+    has_grades = is_small and are_whole(run.values) and not counts_down
+    # A judge writes one or two decimals, and a retriever many.
+    is_rounder = is_small and _are_round(run.values) and not counts_down and not _are_round(qrels.values)
+    is_cut = len(sizes) > 1 and sizes.min() == sizes.max() > 2
+    return bool(
+        (has_scores and (has_grades or is_rounder or _tied_share(run) >= 0.3)) or (is_bare and is_cut and has_grades)
+    )
+
+
+def _are_round(values: Floats) -> bool:
+    return bool((values == values.round(2)).all())
 
 
 def has_labels_as_scores(run: Run) -> bool:
@@ -78,10 +92,10 @@ def has_labels_as_scores(run: Run) -> bool:
 
 def copies_the_judgments(run: Run, qrels: Qrels) -> bool:
     """Return True if the run's scores look like labels, and nearly every document scored above 0 is relevant."""
-    if not run.as_is and len(run) == len(qrels) >= _FEWEST_COPIED_ROWS and run.topics == qrels.topics:
-        has_no_grades = run.order.values == "places" and qrels.values.min() == qrels.values.max()
-        is_alike = has_no_grades or (not are_whole(run.values) and np.array_equal(run.values, qrels.values))
-        if is_alike and run.pair_hashes.sort().equals(qrels.pair_hashes.sort()):
+    if not run.as_is and _FEWEST_COPIED_ROWS <= len(run) <= len(qrels):
+        if run.order.values == "places":
+            return run.pair_hashes.sort().equals(qrels.pair_hashes.filter(qrels.values > 0).sort())
+        if np.array_equal(run.values, qrels.values) and run.pair_hashes.equals(qrels.pair_hashes):
             return True
     if not has_labels_as_scores(attrs.evolve(run, tag="")):
         return False

@@ -8,10 +8,14 @@ import polars as pl
 from metafuse.components.parameters import ParameterError
 from metafuse.data.tables import Qrels, Run
 from metafuse.errors import InputError, quoted
+from metafuse.io.columns import is_header
 from metafuse.io.formats import is_plain_text, qrels_records, run_records
 from metafuse.io.lines import cell_lines
 from metafuse.io.options import SELF, ModelReading, Reading
 from metafuse.io.sources import Source
+
+# A record may list a topic's relevant documents beside those to exclude, as in BRIGHT.
+_EXCLUDED = ("excluded_ids", "exclude_ids", "excluded_doc_ids", "excluded", "exclude")
 
 
 def filtered(runs: list[Run], qrels: Qrels | None, reading: Reading) -> tuple[list[Run], list[str]]:
@@ -69,7 +73,7 @@ def _separators(runs: list[Run], qrels: Qrels | None, reading: Reading) -> tuple
     def lists_chunks(name: str) -> bool:
         others = [qrels.documents] if qrels is not None else [each for key, each in cut.items() if key != name]
         documents = pl.concat([ids[name].clear(), *others]).implode()
-        return bool(cut[name].is_in(documents).sum() >= ids[name].is_in(documents).sum())
+        return bool(cut[name].unique().is_in(documents).sum() >= ids[name].is_in(documents).sum())
 
     chosen = {run.name: separator for run in fresh if lists_chunks(run.name)}
     if qrels is not None and len(fresh) == len(runs) and not chosen:
@@ -106,11 +110,12 @@ def _pairs_in(path: str, reading: Reading) -> pl.DataFrame:
     with Source(path) as file:
         lines = cell_lines(file) if is_plain_text(file) else iter([])
         first = next(lines, None)
-        if first is not None and len(first[1]) == 2:
+        if first is not None and len(first[1]) == 2 and not is_header(first[1], reading):
             rows = [first, *lines]
             if all(len(cells) == 2 for _, cells in rows):
                 return pl.DataFrame([cells for _, cells in rows], ["topic", "document"], orient="row")
-    options = Reading(column=reading.column, labels=reading.labels, on_bad_line=reading.on_bad_line, as_is=("*",))
+    column = reading.column | {"document": (*_EXCLUDED, *reading.column_names("document"))}
+    options = Reading(column=column, labels=reading.labels, on_bad_line=reading.on_bad_line, as_is=("*",))
     with contextlib.suppress(InputError):
         return pl.concat(each.rows.select("topic", "document") for each in run_records(path, "drop", options)[0])
     return qrels_records(path, options)[0].select("topic", "document")

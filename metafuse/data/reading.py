@@ -11,8 +11,16 @@ from typing import Any, Protocol, TypeAlias, Unpack
 
 import attrs
 
+from metafuse.arrays import are_whole
 from metafuse.components.parameters import ParameterError
-from metafuse.data.doubts import SWAPPED, check_not_swapped, check_order, copies_the_judgments, has_labels_as_scores
+from metafuse.data.doubts import (
+    QRELS_NAME,
+    SWAPPED,
+    check_not_swapped,
+    check_order,
+    copies_the_judgments,
+    has_labels_as_scores,
+)
 from metafuse.data.filtering import filtered, finds_itself
 from metafuse.data.naming import Found, holds_one_run, name_runs, passed_over
 from metafuse.data.order import Order, Values
@@ -284,7 +292,7 @@ def _load(
     runs = [attrs.evolve(run, name=name) for name, (run, _) in zip(names, pairs, strict=True) if name not in skip]
     if wanted:
         runs = _pick(runs, wanted, unread, notes)
-    reading.check_names(dict.fromkeys([*named, *(run.name for run, _ in pairs)]))
+    reading.check_names(dict.fromkeys([*named, *names, *(run.name for run, _ in pairs)]))
     roles = [role for role in COLUMN_ROLES if judged is not None or role != "label"]
     _check_columns_were_found(reading, [*runs] if judged is None else [judged, *runs], roles)
     runs, more = filtered(runs, judged, reading)
@@ -322,7 +330,8 @@ def _would_read_swapped(qrels: Any, run: Any, reading: Reading) -> bool:
         check_not_swapped(judged, load_runs(qrels, run_name(qrels), reading)[0])
     except InputError:
         return False
-    return True
+    # Any run can be read as fractional labels, so that alone is no reason to suspect a swap.
+    return are_whole(judged.values) or bool(QRELS_NAME.search(run_name(run).lower()))
 
 
 def _read_again(run: Run, name: str, reading: Reading) -> Run:

@@ -109,13 +109,15 @@ def _best_chunks(scores: dict[Any, float], separator: str, sign: float, name: st
 
 
 def _as_list(results: ResultList, name: str) -> list[Any]:
-    if isinstance(results, str | bytes) or not isinstance(results, Iterable):
+    if isinstance(results, str | bytes | set | frozenset) or not isinstance(results, Iterable):
         raise InputError(f"the list of {quoted(name)} must hold ids, or pairs of an id and a score, best first")
     return list(results.items() if isinstance(results, Mapping) else results)
 
 
 def _as_dict(pairs: list[Any], name: str) -> dict[Any, float]:
     try:
+        if pairs and isinstance(pairs[0], Mapping):  # `dict` would take a hit's two keys for a pair
+            raise TypeError
         scores = dict(pairs)
     except (TypeError, ValueError):
         raise InputError(f"the list of {quoted(name)} must hold ids, or pairs of an id and a score") from None

@@ -14,11 +14,12 @@ from metafuse.io.records import RIVAL, Faults, Role
 # internal `docid`.
 TOPIC_IDS = "qid queryid topicid questionid qno queryno topicno topicnumber querynumber topic"
 TOPIC_NAMES = f"{TOPIC_IDS} query querytext querystring question searchterm searchquery userinput"
-_DOCUMENT_IDS = "docno docid documentid corpusid passageid pid did documentno docnumber"
-DOCUMENT_TEXTS = "document doc passage"
-DOCUMENT_NAMES = f"{_DOCUMENT_IDS} chunkid nodeid productid itemid {DOCUMENT_TEXTS}"
+DOCUMENT_IDS = "docno docid documentid corpusid passageid pid did documentno docnumber"
+DOCUMENT_NAMES = f"{DOCUMENT_IDS} document doc passage chunkid nodeid productid itemid"
 _SCORE = "score sim similarity rsv relevancescore retrievalscore probability estimate"
-LABEL_NAMES = "relevance label rel grade judgment judgement relevancelabel relevancegrade qrel relevant rating"
+LABEL_NAMES = (
+    "relevance label rel grade judgment judgement relevancelabel relevancegrade qrel relevant rating isrelevant"
+)
 _DISTANCE = "distance dist"
 _RANK = "rank position ranking pos docposition docrank"
 RUN_NAMES = "system systemname systemid run runname runid runtag"
@@ -42,10 +43,12 @@ JUDGED = re.compile(
 )
 RETRIEVED = re.compile(r"retriev|result|hits|rank|predict|candidate|matches|returned|^run$|^top(?!ic)")
 _OF_DOCUMENTS = re.compile(r"(id|doc|document|chunk|passage)s?$")
+# A stored field such as `_source.score` belongs to the document, and says nothing about the ranking.
+_OF_THE_DOCUMENT = re.compile(r"(_source|payload|fields|properties)\.")
 _LOOKS_LIKE = {
     "topic": re.compile(r"quer|topic|question|search"),
-    "document": re.compile(r"(id|key|no)s?$|url|sku|path|item|product"),
-    "label": re.compile(r"label|grade|rating|relevan|score|judg|star"),
+    "document": re.compile(r"(id|key|no)s?$|url|sku|path|item|product|source"),
+    "label": re.compile(r"label|grade|rating|relevan|score|judg|star|selected|click|correct|verdict"),
     "score": re.compile(rf"{_LIKE_A_SCORE.pattern}|{_LIKE_A_DISTANCE.pattern}"),
 }
 _EXAMPLES = {
@@ -116,7 +119,9 @@ def find_columns(header: Iterable[object], faults: Faults, *, qrels: bool, liste
     topic, document = found["topic"], found["document"]
     if topic is None or document is None or (value is None and needs_value and not reading.by_rank):
         missing = [each for each in ("topic", "document") if found[each] is None]
-        raise _missing_columns([*missing, *([wanted] if value is None and needs_value else [])], written, free)
+        error = _missing_columns([*missing, *([wanted] if value is None and needs_value else [])], written, free)
+        ranking = f". If the order of the rows is the ranking, give --by-rank {shlex.quote(faults.name)}"
+        raise InputError(error + ("" if qrels or missing or has_other_side else ranking))
     for index in (each for each in (topic, document, value) if each is not None):
         if (written.count(written[index]) if index == value and not qrels else names.count(names[index] or "?")) > 1:
             raise InputError(f"more than one column is called {quoted(written[index])}")
@@ -171,8 +176,8 @@ def _assign_bare_id(found: dict[str, int | None], names: list[str]) -> None:
         found["topic"] = bare
 
 
-def _missing_columns(roles: list[str], written: list[str], free: list[int]) -> InputError:
-    """Return the error for roles that have no column. It suggests the likeliest of the `free` columns for each."""
+def _missing_columns(roles: list[str], written: list[str], free: list[int]) -> str:
+    """Return the message for roles that have no column. It suggests the likeliest of the `free` columns for each."""
     unused, guesses = [written[index] for index in free if written[index]], dict[str, str]()
     for role in sorted(roles, key=["topic", "label", "score", "document"].index):
         if likely := [name for name in unused if _LOOKS_LIKE[role].search(plain([name])[0])]:
@@ -181,7 +186,7 @@ def _missing_columns(roles: list[str], written: list[str], free: list[int]) -> I
         guesses |= dict(zip([role for role in roles if role not in guesses], unused, strict=True))
     what = " or ".join(f"the {role} ({_EXAMPLES[role]})" for role in roles)
     options = " ".join("--column " + shlex.quote(f"{role}={guesses.get(role, 'NAME')}") for role in roles)
-    return InputError(
+    return (
         f"no column for {what} among {some(map(quoted, written), 20)}; "
         f"name {'them' if roles[1:] else 'it'}, as in {options}"
     )
@@ -197,7 +202,9 @@ def _rivals(
     return {
         RIVAL + written[index]: index
         for index, name in enumerate(names)
-        if index != value and (_LOOKS_LIKE["score"].fullmatch(name) or (role == "rank" and name.endswith("rank")))
+        if index != value
+        and not _OF_THE_DOCUMENT.match(written[index])
+        and (_LOOKS_LIKE["score"].fullmatch(name) or (role == "rank" and name.endswith("rank")))
     }
 
 

@@ -16,6 +16,7 @@ ranks so that a higher value is better. `gathered` then joins the parts of the i
 The first bad line makes the whole input an error, unless the user asked for bad lines to be skipped and counted.
 """
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -89,10 +90,10 @@ class Faults:
             self._dropped[checks[index].cause] += count
         return rows.filter(cause.is_null())
 
-    def reject(self, line: int, cause: str, explanation: str) -> None:
+    def reject(self, line: int, cause: str, explanation: str, *, has_good_lines: bool = True) -> None:
         """Refuse or count one bad line. This is for readers that work line by line."""
         if not self.skipping:
-            raise self.refusal(line, f"{explanation}. {SKIP_ADVICE}") from None
+            raise self.refusal(line, f"{explanation}. {SKIP_ADVICE}" if has_good_lines else explanation) from None
         self._dropped[cause] += 1
 
     def refusal(self, line: int | None, cause: str) -> InputError:
@@ -156,9 +157,16 @@ def gathered(parts: Iterable[pl.DataFrame], role: Role, faults: Faults) -> pl.Da
 def _with_text_labels(rows: pl.DataFrame, faults: Faults) -> pl.DataFrame:
     """Give the labels that are text their numbers. Refuse a text that is clearly a grade, and has no number."""
     text = pl.col("text").cast(pl.String)
-    given = text.str.strip_chars().str.to_lowercase().replace_strict(faults.reading.label_values(), default=None)
-    rows = rows.with_columns(value=given.cast(pl.Float64).fill_null(_VALUE))
-    words = rows.filter(_VALUE.is_null() & text.str.contains(r"^\D") & pl.col("document").is_not_null())
+    values = faults.reading.label_values()
+    # A label that is itself a number may be written as 2 or as 2.0.
+    spelt = pl.when(_VALUE % 1 == 0).then(_VALUE.cast(pl.Int64, strict=False).cast(pl.String))
+    given = (
+        each.replace_strict(values, default=None, return_dtype=pl.Float64)
+        for each in (text.str.strip_chars().str.to_lowercase(), spelt)
+    )
+    rows = rows.with_columns(value=pl.coalesce(*given, _VALUE))
+    is_word = text.str.contains(r"^[^\[{]{0,40}$") & text.str.contains(r"\p{L}")
+    words = rows.filter(_VALUE.is_null() & is_word & pl.col("document").is_not_null())
     # Skipping these lines would silently drop a whole grade.
     if 2 * words.height > rows.height or (words.height and faults.reading.labels and not faults.skipping):
         line, first = words.select("line", text).row(0)
@@ -178,14 +186,22 @@ def _common_checks(role: Role) -> list[Check]:
     def no_number(row: dict[str, Any]) -> str:
         if row["text"] is None:
             return f"{described(row)} is missing; the line may be truncated"
-        hint = " (write decimals with a point, and no thousands marks)" if "," in str(row["text"]) else ""
+        hint = (
+            " (write decimals with a point, and no thousands marks)"
+            if re.fullmatch(r"[^\[{]*,.*", str(row["text"]))
+            else ""
+        )
         return f"{described(row)} is not a number{hint}"
 
     checks = [
         Check(
             "missing id",
             pl.any_horizontal(pl.col("topic", "document").fill_null("") == ""),
-            lambda _: "the topic or document id is missing; the line may be truncated",
+            lambda row: (
+                "the topic is missing; give it on every row"
+                if row["document"]
+                else "the topic or document id is missing; the line may be truncated"
+            ),
         ),
         Check(f"unreadable {role}", _VALUE.is_null(), no_number),
         Check(

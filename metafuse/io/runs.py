@@ -8,9 +8,9 @@ import polars as pl
 from metafuse.errors import quoted
 from metafuse.io.columns import is_like_a_score, names_runs
 from metafuse.io.options import OTHER_INTERFACES, Reading
-from metafuse.io.records import RIVAL, Check, Faults, Role, has_repeats, without_repeats
+from metafuse.io.records import RIVAL, Check, Faults, Role, without_repeats
 
-MAX_RUNS = 1000
+MAX_RUNS, _MOST_RUNS_SUGGESTED = 1000, 20
 
 
 @attrs.frozen
@@ -33,7 +33,10 @@ def runs_in(rows: pl.DataFrame, faults: Faults, reading: Reading) -> list[RunRec
     if rows["run"].n_unique() > MAX_RUNS:
         raise faults.refusal(None, f"the column {column} names more than the limit of {MAX_RUNS:,} runs")
     parts = rows.partition_by("run", as_dict=True).items()
-    return [_ordered(name, part, faults, reading.for_run(name, faults.name)) for (name,), part in parts]
+    return [
+        _ordered(name, part, faults, reading.for_run(name, faults.name, f"{faults.name}/{name}"))
+        for (name,), part in parts
+    ]
 
 
 def _holds_several(rows: pl.DataFrame, faults: Faults) -> bool:
@@ -43,11 +46,17 @@ def _holds_several(rows: pl.DataFrame, faults: Faults) -> bool:
         return True
     if rows["run"].drop_nulls().n_unique() < 2:
         return False
-    return names_runs(faults) or (
-        has_repeats(rows)
-        and rows.n_unique(["run", "topic"]) < rows.height
-        and rows.n_unique(["run", "topic", "document"]) > rows.n_unique(["topic", "document"])
-    )
+    if names_runs(faults):
+        return True
+    # A column with a name such as `model` divides the table only if that explains repeated documents or ranks.
+    keys = ["document", *([] if rows["rank"].has_nulls() else ["rank"])]
+    is_grouping = rows.n_unique(["run", "topic"]) < rows.height
+    if is_grouping and any(rows.n_unique(["run", "topic", key]) > rows.n_unique(["topic", key]) for key in keys):
+        return True
+    if is_grouping and rows["run"].n_unique() <= _MOST_RUNS_SUGGESTED:
+        option = shlex.quote(f"run={faults.run_column}")
+        faults.remarks.append(f"read as one run; if {quoted(faults.run_column)} names several, give --column {option}")
+    return False
 
 
 def _ordered(name: str | None, rows: pl.DataFrame, faults: Faults, reading: Reading) -> RunRecords:

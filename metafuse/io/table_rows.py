@@ -7,17 +7,20 @@ from metafuse.io.columns import Columns
 from metafuse.io.options import plain
 from metafuse.io.records import Faults, gathered, screened
 
-# An id in a cell such as `['a', 'b']`, `a; b` or `a|b`. Inside quotation marks it may hold any of the separators.
-_LISTED_ID = r""""[^"]*"|'[^']*'|[^\s,;|\[\]][^,;|\[\]\n]*"""
+_ENCLOSED = r"(?s)^(?:\[.*\]|\(.*\)|\{.*\})$"
+_QUOTED = r"""(?:"[^"]*"|'[^']*')"""
 _FEWEST_ROWS_NUMBERED = 5
 
 
-def table_records(rows: pl.DataFrame, columns: Columns, faults: Faults) -> pl.DataFrame:
-    """Check a table's rows. They have the columns of records, though a table of bare ids has no `text` or `value`."""
+def table_records(rows: pl.DataFrame, columns: Columns, faults: Faults, *, listed: bool = False) -> pl.DataFrame:
+    """Check a table's rows. They have the columns of records, though a table of bare ids has no `text` or `value`.
+
+    If the rows were `listed` in nested data, a cell is never a list itself.
+    """
     if "rank" not in rows.columns:
         rows = rows.with_columns(rank=pl.lit(None, pl.Float64))
     if columns.value is None:
-        rows, faults.origin = _with_ids_apart(rows, faults) if columns.is_list else rows, "list"
+        rows, faults.origin = rows if listed else _with_ids_apart(rows, columns, faults), "list"
         place = pl.lit(1.0) if columns.role == "label" else pl.int_range(1, pl.len() + 1).over("topic").cast(pl.Float64)
         value = pl.when(pl.col("document").is_not_null()).then(place)
         rows = rows.with_columns(text=value, value=value)
@@ -27,17 +30,39 @@ def table_records(rows: pl.DataFrame, columns: Columns, faults: Faults) -> pl.Da
     return gathered([screened(rows, columns.role, faults)], columns.role, faults)
 
 
-def _with_ids_apart(rows: pl.DataFrame, faults: Faults) -> pl.DataFrame:
-    """Return a row for each id in the cells of the document column."""
-    cell = pl.col("document")
-    spaced = rows.filter(cell.str.contains(" ", literal=True))
-    if spaced.height and not rows["document"].str.contains(r"[,;|\[\n]").any():
-        line, text = spaced.select("line", cell).row(0)
-        raise faults.refusal(
-            line, f"{quoted(text)} may be one id or several; separate ids with commas, or enclose a single id in [ ]"
-        )
-    apart = rows.with_columns(cell.str.extract_all(_LISTED_ID)).explode("document", empty_as_null=True)
-    return apart.with_columns(cell.str.strip_chars().str.replace(r"""^"(.*)"$|^'(.*)'$""", "$1$2"))
+def _with_ids_apart(rows: pl.DataFrame, columns: Columns, faults: Faults) -> pl.DataFrame:
+    """Return a row for each id in the cells of the document column, such as `['a', 'b']`, `a; b` or `a|b`."""
+    cell, enclosed = pl.col("document"), pl.col("document").str.contains(_ENCLOSED)
+    bare = rows.filter(~enclosed)["document"]
+    # Ids may hold commas, so a comma separates them only if the column has no other separator.
+    separator = next((each for each in "|;,\n" if bare.str.contains(each, literal=True).any()), None)
+    if columns.is_list:
+        doubtful = cell.str.contains(" ", literal=True) & (separator is None)
+    else:
+        doubtful, separator = cell.str.contains("[,;|]") & (columns.role == "label"), None
+    inside = cell.str.slice(1).str.head(-1)
+    for cause, unclear in [
+        ("may be one id or several; write a list of ids in brackets, as in ['a', 'b']", ~enclosed & doubtful),
+        (
+            "holds more than a list of ids; give a row for each document, or save the table as JSON or Parquet",
+            enclosed & inside.str.replace_all(_QUOTED, "''").str.contains(r"[\[({]|'\s*:"),
+        ),
+    ]:
+        for line, text in rows.filter(unclear).select("line", cell).head(1).rows():
+            raise faults.refusal(line, f"{quoted(text)} {cause}")
+    if separator is None and len(bare) == rows.height:
+        return rows
+    apart = cell.str.extract_all(rf"[^\s{separator}][^\n{separator}]*" if separator else r"(?s).+")
+    # NumPy prints a list of numbers without commas.
+    ids = (
+        pl.when(enclosed & inside.str.contains(r"^[0-9\s]+$"))
+        .then(inside.str.extract_all(r"\S+"))
+        .when(enclosed)
+        .then(inside.str.extract_all(rf"{_QUOTED}|[^\s,][^,]*"))
+        .otherwise(apart)
+    )
+    rows = rows.with_columns(document=ids).explode("document", empty_as_null=True)
+    return rows.with_columns(cell.str.strip_chars().str.replace(r"""^"(.*)"$|^'(.*)'$""", "$1$2"))
 
 
 def _without_blanks(rows: pl.DataFrame, faults: Faults, *, qrels: bool) -> pl.DataFrame:

@@ -10,7 +10,7 @@ import attrs
 import polars as pl
 
 from metafuse.errors import InputError, quoted, some
-from metafuse.io.columns import find_columns, is_header
+from metafuse.io.columns import find_columns, find_role, is_header
 from metafuse.io.formats.frames import read_frame
 from metafuse.io.formats.nested import read_objects
 from metafuse.io.formats.nesting import only_place
@@ -78,6 +78,9 @@ def read_workbook(file: Source, faults: Faults, *, qrels: bool) -> pl.DataFrame:
     table = table.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
     filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     table = table.filter(filled).select(pl.exclude(r"^__UNNAMED__\d+$"))
+    # Of merged cells, only the first holds the topic.
+    if (topic := find_role(table.columns, "topic", faults.reading)) is not None:
+        table = table.with_columns(pl.nth(topic).forward_fill())
     return read_frame(table, faults, qrels=qrels, lines=filled.arg_true() + row + 2)
 
 

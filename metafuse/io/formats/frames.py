@@ -23,7 +23,8 @@ def read_frame(
         value = _column(frame, names[columns.value])
         if value.dtype.is_nested() or value.dtype.is_temporal() or value.dtype in (pl.Binary, pl.Object):
             raise faults.refusal(None, f"the column {quoted(value.name)} holds {value.dtype}, not numbers")
-        if value.dtype in (pl.Categorical, pl.Enum, pl.String):
+        # As text, a 32-bit label of 0.7 stays 0.7. Widened, it would fall below a threshold of 0.7.
+        if value.dtype in (pl.Categorical, pl.Enum, pl.String) or (qrels and value.dtype == pl.Float32):
             value = value.cast(pl.String).str.strip_chars().replace("", None)
         rows = rows.with_columns(text=value).with_columns(value=number(pl.col("text")))
     for name, index in columns.others.items():
@@ -32,7 +33,7 @@ def read_frame(
             rows = rows.with_columns(run=other.cast(pl.String))
         elif other.dtype.is_numeric() or other.dtype == pl.String:
             rows = rows.with_columns(other.cast(pl.Float64, strict=False).alias(name))
-    return table_records(rows, columns, faults)
+    return table_records(rows, columns, faults, listed=listed)
 
 
 def columns_among(names: list[Any], faults: Faults, *, qrels: bool, listed: bool = False) -> Columns:

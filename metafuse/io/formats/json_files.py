@@ -7,9 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from metafuse.io.columns import is_read
-from metafuse.io.formats.nested import Flat, flattened, is_value, read_flat, read_objects
-from metafuse.io.formats.nesting import CONTAINERS, Repeating
+from metafuse.io.formats.nested import Flat, columns_of, flattened, is_value, read_flat, read_objects
+from metafuse.io.formats.nesting import Repeating, examples_in, list_key
 from metafuse.io.records import Faults
 from metafuse.io.sources import Block, Source
 from metafuse.io.stored import parse_json
@@ -17,7 +16,8 @@ from metafuse.io.stored import parse_json
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*[\[{"\]])')
 # A whole value on the first line, and the start of another on a later one.
 _JSON_LINES = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[][^\r\n]*+[\r\n]\s*[{\[]")
-_SAMPLED_LINES = 200
+_SAMPLED_BYTES = 1 << 13
+_ODD_ID = r"^[\[{]|\x00|^-?[0-9]+\.[0-9]+$"
 
 
 def is_json(start: bytes) -> bool:
@@ -44,39 +44,53 @@ def _starts_json_lines(text: bytes) -> bool:
 
 def _parts(blocks: Iterable[Block], faults: Faults, qrels: bool) -> Iterator[Flat]:
     for block in blocks:
-        part = _plain_records(block, faults) or flattened(*_parsed(block, faults), faults, qrels=qrels)
+        sample = _first_records(block)
+        part = _plain_records(block, sample, faults, qrels) if sample else None
+        if part is None:
+            # Looking for repeated keys is slow, and matters only where the keys are documents.
+            has_mappings = not sample or any(isinstance(each, dict) for each in examples_in(sample).values())
+            part = flattened(*_parsed(block, faults, has_mappings), faults, qrels=qrels)
         faults.any_passed |= bool(len(part.lines))
         yield part
 
 
-def _plain_records(block: Block, faults: Faults) -> Flat | None:
-    """Read a block with polars, which is many times faster, if every line is a flat record with all the same keys."""
-    text = block.text.rstrip()
-    sample = text[: 1 << 16].split(b"\n")[:-1][:_SAMPLED_LINES]
+def _first_records(block: Block) -> list[dict[str, Any]]:
+    """Return the records on the first lines, or none if one of these is not an object."""
+    end = block.text.find(b"\n", _SAMPLED_BYTES)
     try:
-        records = [json.loads(line) for line in sample]
-        first = records[0]
-        if any(list(each) != list(first) for each in records) or any(isinstance(v, CONTAINERS) for v in first.values()):
-            return None
-        read = [key for key in first if is_read(key, faults.reading)]
-        numeric = {key for key in read if is_value(key, faults) and not isinstance(first[key], str)}
-        table = pl.read_ndjson(text, schema={key: pl.Float64 if key in numeric else pl.String for key in read})
-    except (ValueError, LookupError, AttributeError, TypeError, RecursionError, pl.exceptions.PolarsError):
+        records = [json.loads(line) for line in block.text[: end if end > 0 else None].splitlines()]
+    except (ValueError, RecursionError):
+        return []
+    return records if all(isinstance(each, dict) for each in records) else []
+
+
+def _plain_records(block: Block, sample: list[dict[str, Any]], faults: Faults, qrels: bool) -> Flat | None:
+    """Read a block with polars, which is many times faster, if each line is one document and all have the same keys."""
+    text, first = block.text.rstrip(), sample[0]
+    if any(each.keys() != first.keys() for each in sample) or list_key(examples_in(sample), faults, qrels=qrels):
+        return None
+    columns = columns_of(sample, faults)
+    read = [name for name, column in columns.items() if column.dtype != pl.Null]
+    if not read or not all(isinstance(first.get(name), str | int | float) for name in read):
+        return None
+    ids = [name for name in read if not is_value(name, faults)]
+    schema = {name: pl.String if name in ids or isinstance(first[name], str) else pl.Float64 for name in read}
+    try:
+        table = pl.read_ndjson(text, schema=schema)
+    except pl.exceptions.PolarsError:
         return None
     # polars turns anything into text, so let the slow way judge ids that may have been lists, fractions or broken text.
-    ids = pl.selectors.string() - pl.selectors.by_name([key for key in read if is_value(key, faults)])
-    is_odd = any(isinstance(first[key], float) for key in table.select(ids).columns) or any(
-        column.has_nulls() or column.str.contains(r"^[\[{]|\x00|^-?\d+\.\d+$").any() for column in table.select(ids)
-    )
-    if is_odd or table.height != text.count(b"\n") + 1:
+    is_odd = any(isinstance(first[name], float) or table[name].str.contains(_ODD_ID).any() for name in ids)
+    if is_odd or table.height != text.count(b"\n") + 1 or any(column.has_nulls() for column in table):
         return None
-    unread = (pl.lit(None).alias(key) for key in first if key not in read)
+    unread = (pl.lit(None).alias(name) for name in columns if name not in read)
     lines = pl.int_range(block.first_line, block.first_line + table.height, dtype=pl.UInt32, eager=True)
     return Flat(table.with_columns(unread), lines)
 
 
-def _parsed(block: Block, faults: Faults) -> tuple[list[Any], list[int]]:
-    decode, records, lines = json.JSONDecoder(object_pairs_hook=_json_object).decode, [], []
+def _parsed(block: Block, faults: Faults, keep_repeats: bool) -> tuple[list[Any], list[int]]:
+    decode = json.JSONDecoder(object_pairs_hook=_json_object if keep_repeats else None).decode
+    records, lines, bad = [], [], []
     for line, text in enumerate(block.text.decode().split("\n"), block.first_line):
         if not text.strip():
             continue
@@ -88,7 +102,9 @@ def _parsed(block: Block, faults: Faults) -> tuple[list[Any], list[int]]:
                 cause = "a merge-conflict marker; the file holds two versions of itself"
             else:
                 cause = f"not valid JSON ({getattr(error, 'msg', 'beyond the limits')}); the line may be truncated"
-            faults.reject(line, "invalid JSON", cause)
+            bad.append((line, cause))
+    for line, cause in bad:
+        faults.reject(line, "invalid JSON", cause, has_good_lines=bool(records) or faults.any_passed)
     return records, lines
 
 

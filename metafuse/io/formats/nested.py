@@ -7,15 +7,15 @@ one topic with its documents. A topic's documents are ids, (id, value) pairs, hi
 import itertools
 import numbers
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 import polars as pl
 
-from metafuse.errors import InputError, quoted, some
-from metafuse.io.columns import DOCUMENT_TEXTS, find_column, find_role, is_read
+from metafuse.errors import counted, quoted, some
+from metafuse.io.columns import DOCUMENT_IDS, find_column, find_role, is_read
 from metafuse.io.formats import nesting
 from metafuse.io.formats.frames import read_frame
 from metafuse.io.formats.nesting import CONTAINERS, keys_and_values
@@ -43,11 +43,15 @@ def read_objects(data: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
         if not _lists_documents(data, faults, qrels):
             return read_frame(data, faults, qrels=qrels)
         data = _rows(data)
+    elif isinstance(data, Mapping) and all(isinstance(data.get(key), list) for key in ("columns", "data")):
+        data = [dict(zip(data["columns"], row, strict=False)) if isinstance(row, list) else row for row in data["data"]]
     elif isinstance(data, Mapping):
         data = nesting.unwrapped(data, faults, qrels=qrels)
     if isinstance(data, Mapping) and nesting.is_columns(data, faults):
         cells = (each.values() if isinstance(each, Mapping) else each for each in data.values())
         data = [dict(zip(data, row, strict=True)) for row in zip(*cells, strict=True)]
+    elif isinstance(data, Mapping) and nesting.is_rows(data, faults):
+        data = list(data.values())
     elif isinstance(data, Mapping) and not nesting.is_record(data, faults):
         faults.unit = None
         topics, lists = keys_and_values(data)
@@ -56,6 +60,18 @@ def read_objects(data: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
         raise faults.refusal(None, f"expected a file, a dict, a list of records or a frame, not {quoted(data)}")
     records = [data] if isinstance(data, Mapping) else list(data)
     return read_flat([flattened(records, range(1, len(records) + 1), faults, qrels=qrels)], faults, qrels=qrels)
+
+
+def as_container(results: Any) -> Any:
+    """Return what a search function gave as a list or a mapping, even if it was a frame, an iterator or an object."""
+    if results is None or isinstance(results, CONTAINERS):
+        return results
+    if hasattr(results, "columns"):
+        return _rows(results)
+    if hasattr(results, "items"):
+        return dict(results.items())
+    is_list = isinstance(results, Iterator | Collection) and not isinstance(results, str)
+    return list(results) if is_list else _fields(results) or [results]
 
 
 def read_flat(parts: Iterable[Flat], faults: Faults, *, qrels: bool) -> pl.DataFrame:
@@ -80,7 +96,7 @@ def flattened(records: list[Any], lines: Sequence[int], faults: Faults, *, qrels
             return _by_topic(topics, lists, places, faults, qrels)
     key = nesting.list_key(examples, faults, qrels=qrels)
     if key is None:
-        return Flat(pl.DataFrame(_columns(records, faults)), pl.Series(np.asarray(lines, np.uint32)))
+        return Flat(pl.DataFrame(columns_of(records, faults)), pl.Series(np.asarray(lines, np.uint32)))
     scalars = [name for name, value in examples.items() if not isinstance(value, CONTAINERS)]
     if (topic := nesting.topic_key(scalars, faults)) is None:
         raise faults.refusal(
@@ -94,29 +110,37 @@ def flattened(records: list[Any], lines: Sequence[int], faults: Faults, *, qrels
     columns = {str(name): _ids([record.get(key) for record in records]) for name, key in shared.items()}
     values = nesting.value_keys(examples, key, faults, qrels=qrels)
     lists = [_listed(record, key, values, line, faults) for record, line in zip(records, lines, strict=True)]
-    flat = _joined(columns, lists, lines, faults, qrels)
+    if lacking := sum(key not in record for record in records):
+        faults.remarks.append(f"no {quoted(key)} in {counted(lacking, 'record')}, left out")
+    flat = _joined(columns, lists, lines, faults, qrels, all_relevant=nesting.says_relevant(key))
     if not nesting.is_other_side(key, faults, qrels=qrels):
         return flat
-    if not nesting.has_value(flat.table.columns, faults):
-        raise _wrong_side(key, faults, qrels)
+    # Results may carry their labels, and judgments their scores, but only under a key that says so.
+    has_objects = isinstance(next(iter(examples[key]), None), Mapping)
+    if not (values or has_objects) or not nesting.has_value(flat.table.columns, faults):
+        raise nesting.wrong_side(key, faults, qrels=qrels)
     return attrs.evolve(flat, listed=False)
 
 
-def _wrong_side(key: Any, faults: Faults, qrels: bool) -> InputError:
-    holds, wanted = ("results", "judgments") if qrels else ("judgments", "results")
-    option = f"--column {quoted(f'document={key}')}"
-    return faults.refusal(None, f"{quoted(key)} lists {holds}; if it does list {wanted}, give {option}")
-
-
 def _by_topic(topics: list[Any], lists: list[Any], lines: Sequence[int], faults: Faults, qrels: bool) -> Flat:
+    # Among lists of relevant ids, a single id may stand alone.
+    allowed = (*CONTAINERS, str) if qrels and isinstance(next(iter(lists), None), list) else CONTAINERS
     for topic, listed, line in zip(topics, lists, lines, strict=True):
-        if listed is not None and not isinstance(listed, CONTAINERS):
+        if listed is not None and not isinstance(listed, allowed):
             shapes = "{topic: {document: number}}, {topic: [documents]} or a list of records"
             raise faults.refusal(line, f"expected {shapes}, but {quoted(topic)} holds {quoted(listed)}")
-    return _joined({"qid": _checked_ids(topics, faults)}, lists, lines, faults, qrels)
+    return _joined({"qid": _checked_ids(topics, faults)}, lists, lines, faults, qrels, all_relevant=False)
 
 
-def _joined(shared: dict[str, pl.Series], lists: list[Any], lines: Sequence[int], faults: Faults, qrels: bool) -> Flat:
+def _joined(
+    shared: dict[str, pl.Series],
+    lists: list[Any],
+    lines: Sequence[int],
+    faults: Faults,
+    qrels: bool,
+    *,
+    all_relevant: bool,
+) -> Flat:
     """Return a row for each hit of each list. `shared` has the columns with one value for each list."""
     sizes, hits, values = [], list[Any](), list[Any]()
     for listed, line in zip(lists, lines, strict=True):
@@ -125,16 +149,20 @@ def _joined(shared: dict[str, pl.Series], lists: list[Any], lines: Sequence[int]
         hits += documents
         if numbers_ or values:
             values += [None] * (len(hits) - len(numbers_) - len(values)) + numbers_
-    kinds = set(map(type, hits))
+    kinds, stands_alone = set(map(type, hits)), True
     if all(issubclass(kind, _ID_TYPES) for kind in kinds):
         columns = {"docno": _checked_ids(hits, faults)}
     else:
-        columns = _hit_columns(hits if kinds == {dict} else [_as_hit(hit, faults) for hit in hits], faults)
+        hits = hits if kinds == {dict} else [_as_hit(hit, faults) for hit in hits]
+        columns = _hit_columns(hits, faults, qrels)
+        # An unknown key may hold the label, or the score if it is a fraction. The user must then name it.
+        has_fraction = any(isinstance(cell, float) for cell in nesting.examples_in(hits[:_SAMPLED]).values())
+        stands_alone = all_relevant if qrels else not has_fraction
     if values:
         columns["label" if qrels else "score"] = _values(values)
     owner = np.repeat(np.arange(len(sizes)), sizes)
     table = pl.DataFrame(columns | {name: column.gather(owner) for name, column in shared.items()})
-    return Flat(table, pl.Series(np.asarray(lines, np.uint32)[owner]), listed=True)
+    return Flat(table, pl.Series(np.asarray(lines, np.uint32)[owner]), listed=stands_alone)
 
 
 def _hits(listed: Any, line: int, faults: Faults, qrels: bool) -> tuple[list[Any], list[Any]]:
@@ -150,12 +178,13 @@ def _hits(listed: Any, line: int, faults: Faults, qrels: bool) -> tuple[list[Any
             return ids, values
         inner = _listed(listed, key, nesting.value_keys(listed, key, faults, qrels=qrels), line, faults)
         hits, values = _hits(inner, line, faults, qrels)
-        is_bare = hits and not values and not nesting.has_value(list(_as_hit(hits[0], faults)), faults)
+        is_bare = hits and not nesting.has_value(list(_as_hit(hits[0], faults)), faults)
         if is_bare and nesting.is_other_side(key, faults, qrels=qrels):
-            raise _wrong_side(key, faults, qrels)
+            raise nesting.wrong_side(key, faults, qrels=qrels)
         return hits, values
     if isinstance(listed, set | frozenset) and not qrels:
         raise faults.refusal(line, "a set of documents has no order; give a list, best first")
+    listed = nesting.one_query("", listed) if isinstance(listed, list) and len(listed) == 1 else listed
     hits = [] if listed is None else list(listed) if isinstance(listed, CONTAINERS) else [listed]
     if not hits or type(hits[0]) not in (list, tuple):
         return hits, []
@@ -167,12 +196,12 @@ def _hits(listed: Any, line: int, faults: Faults, qrels: bool) -> tuple[list[Any
 
 def _listed(record: Mapping[Any, Any], key: Any, values: dict[Any, str], line: int, faults: Faults) -> Any:
     """Return a record's documents, joined with the lists of `values` that run parallel to them."""
-    documents = record.get(key)
+    documents = nesting.one_query(key, record.get(key))
     if not values or not isinstance(documents, list | tuple | np.ndarray) or not len(documents):
         return documents
     hits = [dict(_as_hit(each, faults)) for each in documents]
     for other, name in values.items():
-        cells = record.get(other)
+        cells = nesting.one_query(other, record.get(other))
         if not isinstance(cells, CONTAINERS) or len(cells) != len(hits):
             faults.reject(line, "lists of different lengths", f"{quoted(key)} and {quoted(other)} differ in length")
             return None
@@ -181,21 +210,25 @@ def _listed(record: Mapping[Any, Any], key: Any, values: dict[Any, str], line: i
     return hits
 
 
-def _hit_columns(hits: list[Any], faults: Faults) -> dict[str, pl.Series]:
+def _hit_columns(hits: list[Any], faults: Faults, qrels: bool) -> dict[str, pl.Series]:
     """Return the columns of hit objects. A hit's `id` is its document's, while its `document` is usually the text."""
-    columns = _columns(hits, faults)
+    # Engines give a null score when they sort by something else, and some clients leave the id null.
+    columns = {
+        name: column
+        for name, column in columns_of(hits, faults).items()
+        if column.dtype == pl.Null or not column.is_null().all() or (qrels and is_value(name, faults))
+    }
     names, reading = list(columns), faults.reading
     document, bare = find_role(names, "document", reading), find_column(names, "id")
-    is_text = document is None or (
-        find_column([names[document]], DOCUMENT_TEXTS) is not None
-        and not reading.names_column("document", names[document])
+    is_weak = document is None or (
+        find_column([names[document]], DOCUMENT_IDS) is None and not reading.names_column("document", names[document])
     )
-    if bare is not None and is_text:
+    if bare is not None and is_weak:
         columns["docno"] = columns.pop(names[bare])
     return columns
 
 
-def _columns(records: list[Any], faults: Faults, prefix: str = "") -> dict[str, pl.Series]:
+def columns_of(records: list[Any], faults: Faults, prefix: str = "") -> dict[str, pl.Series]:
     """Return a column for each key. The keys of an inner object get dotted names, such as `metadata.doc_id`."""
     keys = dict.fromkeys(itertools.chain.from_iterable(records))
     if len(keys) > MAX_KEYS:
@@ -207,7 +240,7 @@ def _columns(records: list[Any], faults: Faults, prefix: str = "") -> dict[str, 
         name = f"{prefix}{key}"
         if isinstance(examples.get(key), Mapping) and prefix.count(".") < _DEEPEST_KEY:
             inner = [each if isinstance(each := record.get(key), Mapping) else {} for record in records]
-            columns |= _columns(inner, faults, f"{name}.")
+            columns |= columns_of(inner, faults, f"{name}.")
         elif is_read(name, faults.reading):
             convert = _values if is_value(name, faults) else _ids
             columns[name] = convert([record.get(key) for record in records])

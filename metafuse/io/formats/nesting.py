@@ -8,18 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from metafuse.errors import quoted, some
+from metafuse.errors import InputError, quoted, some
 from metafuse.io.columns import JUDGED, RETRIEVED, TOPIC_IDS, find_column, find_role, is_header
 from metafuse.io.options import plain
 from metafuse.io.records import Faults
 
 CONTAINERS = (Mapping, list, tuple, set, frozenset, np.ndarray)
-_DOCUMENTS = re.compile(r"(ids|docs|documents|chunks|passages|contexts|ctxs|nodes|points|items|sources)$")
-_NOT_DOCUMENTS = re.compile(r"negative|(ir|non|not)relevant|answer|meta|param|config")
-_LABELS, _SCORES = (
-    re.compile(r"(label|grade|rating|relevance)s?$"),
-    re.compile(r"(score|distance|similarit)(y|ies|s)?$"),
+_DOCUMENTS = re.compile(r"(ids|docs|documents|chunks|passages|contexts|ctxs|nodes|points|items|sources|^response)$")
+_NOT_DOCUMENTS = re.compile(
+    r"negative|(ir|non|not)relevant|answer|meta|metric|param|config|tags|keyword|terms|categor|vector|embedding"
 )
+_VALUE_LISTS = {
+    "label": re.compile(r"(label|grade|rating|relevance|^rel|^gain|^relevant|^isrelevant)s?$"),
+    "distance": re.compile(r"distances?$"),
+    "score": re.compile(r"(score|similarity|similaritie|^sim)s?$"),
+    "rank": re.compile(r"^(rank|position)s?$"),
+}
 _DEEPEST_WRAPPER, _SAMPLED = 6, 100
 
 
@@ -48,13 +52,16 @@ def examples_in(records: Iterable[Mapping[Any, Any]]) -> dict[Any, Any]:
 def unwrapped(data: Any, faults: Faults, *, qrels: bool) -> Any:
     """Return the one part of `data` that holds a run or qrels. If none clearly does, return it all."""
     places = {".".join(map(str, path)): (path, part) for path, part in _places(data, (), faults)}
-    if len(places) < 2:
-        return next(iter(places.values()))[1] if places else data
+    for path, _ in places.values() if len(places) == 1 and not qrels else ():
+        if path and is_other_side(path[-1], faults, qrels=qrels):
+            raise wrong_side(path[-1], faults, qrels=qrels)
     for name in faults.reading.column_names("document"):
         if len(named := [part for key, (path, part) in places.items() if name in (key, *path)]) == 1:
             faults.named_columns += (("document", name),)
             return named[0]
-    if place := only_place(list(places), qrels=qrels):
+    if not places:
+        return data
+    if (place := only_place(list(places), qrels=qrels)) is not None:
         return places[place][1]
     raise faults.refusal(
         None,
@@ -89,7 +96,7 @@ def list_key(record: Mapping[Any, Any], faults: Faults, *, qrels: bool, guess: b
             return key
     names = dict(zip(lists, plain(lists), strict=True))
     lists = [key for key in lists if not _NOT_DOCUMENTS.search(names[key])]
-    lists = [key for key in lists if not _holds_values(key, record[key], _LABELS, _SCORES)] or lists
+    lists = [key for key in lists if not _role_of_list(key, record)] or lists
     ours = [key for key in lists if _side(key) == _wanted(qrels)]
     if not lists or _is_one_document([key for key in record if key not in names], faults, has_list=bool(ours)):
         return None
@@ -112,23 +119,44 @@ def is_other_side(key: Any, faults: Faults, *, qrels: bool) -> bool:
     return _side(key) == _wanted(not qrels) and not faults.reading.names_column("document", key)
 
 
+def wrong_side(key: Any, faults: Faults, *, qrels: bool) -> InputError:
+    holds, wanted = ("results", "judgments") if qrels else ("judgments", "results")
+    option = f"--column {quoted(f'document={key}')}"
+    return faults.refusal(None, f"{quoted(key)} lists {holds}; if it does list {wanted}, give {option}")
+
+
 def value_keys(record: Mapping[Any, Any], documents: Any, faults: Faults, *, qrels: bool) -> dict[Any, str]:
     """Return the keys whose lists give a value for each of the listed documents, each with its name as a column."""
-    role, keys = "label" if qrels else "score", {}
-    for key, value in record.items():
-        if key != documents and isinstance(value, list | tuple | np.ndarray):
-            if faults.reading.names_column(role, key):
-                return {key: str(key)}
-            # In a record that has both judgments and results, `scores` belong to the results.
-            has_results = any(_side(other) == "run" for other in record)
-            patterns = [_LABELS, *([] if has_results else [_SCORES])] if qrels else [_SCORES]
-            if _holds_values(key, value, *patterns):
-                [name] = plain([key])
-                keys[key] = "label" if qrels else "distance" if "distance" in name else "score"
+    role = "label" if qrels else "score"
+    lists = [key for key, value in record.items() if key != documents and isinstance(value, list | tuple | np.ndarray)]
+    if named := [key for key in lists if faults.reading.names_column(role, key)]:
+        return {named[0]: str(named[0])}
+    # In a record that has both results and relevant documents, the values belong to the results.
+    has_results = any(_side(key) == "run" and not _role_of_list(key, record) for key in lists)
+    wanted = ["score", "distance", "rank"] if not qrels else [] if has_results else ["label", "score"]
+    keys = {key: found for key in lists if (found := _role_of_list(key, record)) in wanted and found}
     if len(set(keys.values())) < len(keys):
         advice = f"name one, as in --column {quoted(f'{role}={next(iter(keys))}')}"
         raise faults.refusal(None, f"several keys could hold the {role}s: {some(map(quoted, keys))}; {advice}")
+    # Ignoring a list of labels with an unknown name would make every listed document relevant.
+    unknown = [key for key in lists if _is_filled(record[key]) and _is_numeric(key, record[key]) and not _side(key)]
+    if qrels and unknown and not keys and not says_relevant(documents):
+        option = f"--column {quoted(f'label={unknown[0]}')}"
+        raise faults.refusal(None, f"{quoted(unknown[0])} may hold labels; if so, give {option}, and if not, remove it")
     return keys
+
+
+def one_query(key: Any, value: Any) -> Any:
+    """Return the inner list if `value` is the answer to a batch of one query, such as `{"ids": [["a", "b"]]}`."""
+    if not isinstance(value, list) or len(value) != 1 or not isinstance(inner := value[0], list):
+        return value
+    is_pair = len(inner) == 2 and isinstance(inner[0], str | int) and isinstance(inner[1], numbers.Real)
+    return value if is_pair and not str(key).lower().endswith(("ids", "scores", "distances")) else inner
+
+
+def says_relevant(key: Any) -> bool:
+    """Return True if the key's name says that all its documents are relevant, and not just that they were judged."""
+    return _side(key) == "qrels" and not re.search(r"judg|label|rating|qrel|relevance", plain([key])[0])
 
 
 def has_value(keys: list[Any], faults: Faults) -> bool:
@@ -139,7 +167,17 @@ def has_value(keys: list[Any], faults: Faults) -> bool:
 def is_columns(data: Mapping[Any, Any], faults: Faults) -> bool:
     """Return True if the mapping is a table, with a list or an indexed mapping for each column."""
     is_nested = len(data) < _SAMPLED and all(isinstance(each, CONTAINERS) for each in data.values())
-    return is_nested and len(set(map(len, data.values()))) == 1 and is_header(data, faults.reading)
+    if not is_nested or not is_header(data, faults.reading):
+        return False
+    return len({tuple(each) if isinstance(each, Mapping) else len(each) for each in data.values()}) == 1
+
+
+def is_rows(data: Mapping[Any, Any], faults: Faults) -> bool:
+    """Return True if the mapping is a table, with a flat record for each index."""
+    first = next(iter(data.values()), None)
+    if not isinstance(first, Mapping) or len(first) > _SAMPLED:
+        return False
+    return not any(isinstance(cell, CONTAINERS) for cell in first.values()) and is_header(first, faults.reading)
 
 
 def is_record(data: Mapping[Any, Any], faults: Faults) -> bool:
@@ -151,7 +189,8 @@ def is_record(data: Mapping[Any, Any], faults: Faults) -> bool:
 def _places(data: Any, path: tuple[Any, ...], faults: Faults) -> Iterator[tuple[tuple[Any, ...], Any]]:
     if isinstance(data, Mapping) and data and len(path) < _DEEPEST_WRAPPER:
         sample = itertools.islice(data.items(), _SAMPLED)
-        if is_columns(data, faults) or all(_lists_documents(key, value, faults) for key, value in sample):
+        is_grouped = len(data) > 1 and all(_is_one_topic(each, faults) for each in data.values())
+        if is_grouped or is_columns(data, faults) or all(_lists_documents(key, value, faults) for key, value in sample):
             yield path, data
         else:
             for key, value in data.items():
@@ -172,29 +211,57 @@ def _lists_documents(topic: Any, value: Any, faults: Faults) -> bool:
         if isinstance(cells[0], Mapping) and has_value(list(cells[0]), faults):
             return True
         listing = (key for key in itertools.islice(value, _SAMPLED) if _side(key) or _DOCUMENTS.search(str(key)))
-        return any(_lists_documents(topic, value[key], faults) for key in listing if _is_filled(value[key]))
+        return any(
+            _lists_documents(topic, one_query(key, value[key]), faults) for key in listing if _is_filled(value[key])
+        )
     first = next(iter(value))
-    return not _is_row(first, faults) or str(topic) in map(str, first.values() if isinstance(first, Mapping) else first)
+    return not _is_row(first, faults) or str(topic) in map(str, first.values())
+
+
+def _is_one_topic(value: Any, faults: Faults) -> bool:
+    """Return True if `value` is a list of hits that all repeat one query."""
+    if not isinstance(value, list) or not all(isinstance(each, Mapping) for each in value[:_SAMPLED]):
+        return False
+    hits = examples_in(value[:_SAMPLED])
+    index = find_role(hits, "topic", faults.reading)
+    has_lists = any(_side(key) and _is_filled(each) for key, each in hits.items())
+    return not value or (
+        index is not None
+        and not has_lists
+        and len({str(each.get(list(hits)[index])) for each in value[:_SAMPLED]}) == 1
+    )
 
 
 def _is_row(item: Any, faults: Faults) -> bool:
     """Return True if an item of a list names its own topic, which a hit does not."""
     if not isinstance(item, Mapping):
-        return isinstance(item, list | tuple) and len(item) == 3
+        return False
     has_list = any(_side(key) and _is_filled(value) for key, value in item.items())
     return find_role(item, "topic", faults.reading) is not None or (has_list and is_record(item, faults))
 
 
 def _is_one_document(keys: list[Any], faults: Faults, *, has_list: bool) -> bool:
-    if find_role(keys, "document", faults.reading) is not None:
+    is_named = any(_side(key) and str(key).lower().endswith("id") for key in keys)
+    if is_named or find_role(keys, "document", faults.reading) is not None:
         return has_value(keys, faults) or not has_list
     has_ids = find_column(keys, "id") is not None and find_role(keys, "topic", faults.reading) is not None
     return has_ids and has_value(keys, faults) and not has_list
 
 
-def _holds_values(key: Any, value: Any, *patterns: re.Pattern[str]) -> bool:
-    is_numeric = not isinstance(value, Mapping) and isinstance(next(iter(value), 0), numbers.Real)
-    return is_numeric and any(pattern.search(plain([key])[0]) for pattern in patterns)
+def _role_of_list(key: Any, record: Mapping[Any, Any]) -> str | None:
+    """Return "label", "score", "distance" or "rank" if the key lists such values, and not documents."""
+    [name], value = plain([key]), one_query(key, record[key])
+    role = next((role for role, pattern in _VALUE_LISTS.items() if pattern.search(name)), None)
+    if role is None or isinstance(value, Mapping) or isinstance(next(iter(value), 0), CONTAINERS):
+        return None
+    has_ids = any(_DOCUMENTS.search(str(other).lower()) and _side(other) != "run" for other in record if other != key)
+    if name == "relevant":
+        return role if has_ids and len(value) and set(value) <= {0, 1} else None
+    return role if has_ids or _is_numeric(key, value) else None
+
+
+def _is_numeric(key: Any, value: Any) -> bool:
+    return not isinstance(value, Mapping) and isinstance(next(iter(one_query(key, value)), 0), numbers.Real)
 
 
 def _is_filled(value: Any) -> bool:

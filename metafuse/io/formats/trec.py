@@ -104,7 +104,7 @@ def _layout(sample: pl.DataFrame, block: Block, faults: Faults, qrels: bool) -> 
 def _holds_scores(sample: pl.DataFrame, value: pl.Expr) -> bool:
     """Return True if a third column is plainly a score: fractions, or numbers that fall and are no ranks or labels."""
     step, size = value.diff().over(field(0)), pl.len().over(field(0))
-    falls = (step <= 0).all() & (step < 0).any()
+    falls = (step <= 0).all() & (step < 0).any() & (step != -1).any()  # steps of one may be ranks, listed worst first
     is_unusual = ((value % 1 != 0) | (value.abs() > size.clip(HIGHEST_USUAL_LABEL))).any()
     return bool(sample.select(((value % 1 != 0).mean() > 0.5) | (falls & is_unusual)).item())
 

@@ -1,5 +1,6 @@
 """Writing a first scenario for a user's own files, and checking those files as the user picks them."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -27,7 +28,7 @@ from metafuse.study.trials import TomlTable
 _TEMPLATE = """\
 title = {title}
 seed = 1
-measures = ["AP", "nDCG@10"]  # the first is optimised
+measures = {measures}  # the first is optimised
 
 [data]  # paths start from this file's folder, or from --data; globs such as "runs/*" work too
 qrels = {qrels}
@@ -116,11 +117,20 @@ def write_starter(
         options="".join(
             f"{key} = {_inline(value)}\n" for key, value in values_of(reading).items() if value and key != "on_bad_line"
         ),
+        measures=_measures_for(qrels, reading),
         on_bad_line=reading.on_bad_line,
         methods=tomlkit.dumps({"methods": methods}),
         last=text(list(methods)[-1]),
     )
     write_text(target, content)
+
+
+def _measures_for(qrels: str, reading: Reading) -> str:
+    """Return the list of measures to start with. AP is left out for fractional labels, as it needs a threshold."""
+    with contextlib.suppress(InputError):  # the error is reported when the study is run
+        if not are_whole(load_qrels(qrels, reading).values):
+            return '["nDCG@10"]'
+    return '["AP", "nDCG@10"]'
 
 
 def _are_labels(qrels: Qrels | Run, path: Path) -> bool:
