@@ -58,9 +58,12 @@ def _seem_swapped(qrels: Qrels, run: Run) -> bool:
     sizes, run_sizes = np.diff(qrels.bounds), np.diff(run.bounds)
     is_unusual = not are_whole(qrels.values) or qrels.values.max() > HIGHEST_USUAL_LABEL
     has_scores = is_unusual and _tied_share(qrels) < 0.1 and sizes.max() > 2
+    is_off_scale = qrels.values.min() < 0 or qrels.values.max() > HIGHEST_USUAL_LABEL
     is_bare = qrels.values.min() == qrels.values.max()
     is_named_qrels = QRELS_NAME.search(run.name.lower()) and not _RUN_NAME.search(run.name.lower())
     if is_named_qrels and (has_scores or _RUN_NAME.search(qrels.name.lower())):
+        return True
+    if has_scores and run.order.values == "places" and is_off_scale:
         return True
     if run.order.values == "places":
         # Results are cut at much the same depth, while topics have fewer relevant documents, in varying numbers.

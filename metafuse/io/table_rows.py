@@ -10,6 +10,7 @@ from metafuse.io.records import Faults, gathered, screened
 _ENCLOSED = r"(?s)^(?:\[.*\]|\(.*\)|\{.*\})$"
 _QUOTED = r"""(?:"[^"]*"|'[^']*')"""
 _FEWEST_ROWS_NUMBERED = 5
+NOT_AVAILABLE = ["na", "n/a", "nan", "null", "none"]
 
 
 def table_records(rows: pl.DataFrame, columns: Columns, faults: Faults, *, listed: bool = False) -> pl.DataFrame:
@@ -33,6 +34,8 @@ def table_records(rows: pl.DataFrame, columns: Columns, faults: Faults, *, liste
 def _with_ids_apart(rows: pl.DataFrame, columns: Columns, faults: Faults) -> pl.DataFrame:
     """Return a row for each id in the cells of the document column, such as `['a', 'b']`, `a; b` or `a|b`."""
     cell, enclosed = pl.col("document"), pl.col("document").str.contains(_ENCLOSED)
+    if columns.is_list:
+        rows = rows.with_columns(pl.when(~cell.str.to_lowercase().is_in(NOT_AVAILABLE)).then(cell))
     bare = rows.filter(~enclosed)["document"]
     # Ids may hold commas, so a comma separates them only if the column has no other separator.
     separator = next((each for each in "|;,\n" if bare.str.contains(each, literal=True).any()), None)

@@ -104,9 +104,49 @@ def test_bare_ids_are_a_ranking_or_are_relevant(table):
         assert {topic: list(each)[::-1] for topic, each in mf.read_run(source).to_dict().items()} == lists
 
 
-@pytest.mark.parametrize("cell", ["b, c", "b|c", "b;c", "['b', 'c']", '[""b"",""c""]', "b\nc"])
+@pytest.mark.parametrize(
+    "cell", ["b, c", "b|c", "b;c", "['b', 'c']", "('b', 'c',)", "['b' 'c']", '[""b"",""c""]', "b\nc"]
+)
 def test_a_cell_may_list_the_relevant_ids(cell):
     assert mf.read_qrels(written(f'id,question,relevant_ids\nq1,why?,"{cell}"\nq2,how?,a\n')).to_dict() == QRELS
+
+
+@pytest.mark.parametrize(
+    ("read", "data", "expected"),
+    [
+        (
+            mf.read_run,
+            {"q": {"ids": [["7", "3"]], "scores": [[0.5, 0.25]], "documents": [["x", "y"]]}},
+            {"7": 0.5, "3": 0.25},
+        ),
+        (
+            mf.read_run,
+            {"q": {"hits": [{"_id": "b", "_score": None}, {"_id": "a", "_score": None}]}},
+            {"b": -1, "a": -2},
+        ),
+        (mf.read_run, [{"qid": "q", "doc_ids": ["a", "b"], "ranks": [2, 1]}], {"b": -1, "a": -2}),
+        (mf.read_run, {"q": [{"id": "a", "chunk_id": 0, "score": 0.5}]}, {"a": 0.5}),
+        (mf.read_qrels, [{"qid": "q", "expected_doc_id": "a", "tags": ["easy"]}], {"a": 1}),
+        (mf.read_qrels, [{"qid": "q", "doc_ids": ["a", "b"], "relevant": [0, 1]}], {"a": 0, "b": 1}),
+        (mf.read_qrels, [{"qid": "q", "retrieved": ["a"], "labels": [0], "relevant_ids": ["b"]}], {"b": 1}),
+        (
+            mf.read_qrels,
+            pl.DataFrame({"qid": "q", "docno": "a", "label": pl.Series([0.7], dtype=pl.Float32)}),
+            {"a": 0.7},
+        ),
+    ],
+)
+def test_other_keys_are_not_mistaken_for_documents_or_values(read, data, expected):
+    assert read(data).to_dict() == {"q": expected}
+
+
+def test_judgments_do_not_pass_for_a_run(small):
+    qrels, runs = small
+    with pytest.raises(mf.InputError, match="'relevant_docs' lists judgments"):
+        mf.read_run([{"qid": topic, "relevant_docs": each} for topic, each in QRELS.items()])
+    relevant = {topic: [d for d, label in each.items() if label > 0] for topic, each in qrels.to_dict().items()}
+    with pytest.raises(mf.InputError, match="holds the judgments"):
+        mf.train(qrels, {"a": runs[0], "b": relevant}, fusion="rrf")
 
 
 def test_objects_of_client_libraries_are_hits():
@@ -209,6 +249,9 @@ def test_text_labels_need_numbers():
         ('{"query": "q", "gold": ["a"], "expected": ["b"]}\n', "several keys"),
         ('{"query": "q", "ids": ["a"], "labels": [1, 2]}\n', "differ in length"),
         ('{"qid": 1, "docno": "a", "label": 1}\n{"qid": 1, "docn', "line 2: not valid JSON.*--on-bad-line skip"),
+        ('{"qid": 1, "docs": [{"id": "a", "is_selected": 0}]}\n', "--column label=is_selected"),
+        ('{"qid": 1, "doc_ids": ["a"], "clicks": [0]}\n', "'clicks' may hold labels"),
+        ("qid,relevant_docs\nq,{'a': 2}\n", "more than a list of ids"),
         ("qid,relevant_ids\nq,a b\n", "one id or several"),
         ("id,qid,url,label\n" + "".join(f"{n},q{n // 3},u{n},1\n" for n in range(6)), "seems to number the rows"),
         ("1 qid:1 1:0.5 2:x # a\n", "line 1: '2:x' is not a feature"),

@@ -23,9 +23,7 @@ from metafuse.io.formats.trec import TREC_RUN, read_trec
 from metafuse.io.options import OnBadLine, Reading
 from metafuse.io.records import Check, Faults, merge_conflict, number
 from metafuse.io.sources import Block, PathLike, Source
-from metafuse.io.table_rows import table_records
-
-_NOT_AVAILABLE = ["na", "n/a", "nan", "null", "none"]
+from metafuse.io.table_rows import NOT_AVAILABLE, table_records
 
 
 def read_spreadsheet(header: Header, blocks: Iterable[Block], faults: Faults, *, qrels: bool) -> pl.DataFrame:
@@ -97,7 +95,7 @@ class NamedColumns:
 
     def text(self, name: str) -> pl.Expr:
         column = field(self.header.names.index(name))
-        return pl.when(~column.str.to_lowercase().is_in(_NOT_AVAILABLE)).then(column)
+        return pl.when(~column.str.to_lowercase().is_in(NOT_AVAILABLE)).then(column)
 
     def is_numeric(self, name: str) -> bool:
         return bool(

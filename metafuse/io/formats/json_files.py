@@ -17,7 +17,6 @@ _JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*[\[{"\]])')
 # A whole value on the first line, and the start of another on a later one.
 _JSON_LINES = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[][^\r\n]*+[\r\n]\s*[{\[]")
 _SAMPLED_BYTES = 1 << 13
-_ODD_ID = r"^[\[{]|\x00|^-?[0-9]+\.[0-9]+$"
 
 
 def is_json(start: bytes) -> bool:
@@ -38,7 +37,7 @@ def read_json(file: Source, faults: Faults, *, qrels: bool) -> pl.DataFrame:
 
 
 def _starts_json_lines(text: bytes) -> bool:
-    match = _JSON_LINES.match(text)
+    match = _JSON_LINES.match(text) if text.find(b"\n", 0, -1) >= 0 else None
     return match is not None and not match[0][:-1].rstrip().endswith((b",", b"[", b"{", b":"))
 
 
@@ -80,12 +79,18 @@ def _plain_records(block: Block, sample: list[dict[str, Any]], faults: Faults, q
     except pl.exceptions.PolarsError:
         return None
     # polars turns anything into text, so let the slow way judge ids that may have been lists, fractions or broken text.
-    is_odd = any(isinstance(first[name], float) or table[name].str.contains(_ODD_ID).any() for name in ids)
+    is_odd = any(isinstance(first[name], float) or _has_odd_id(table[name]) for name in ids)
     if is_odd or table.height != text.count(b"\n") + 1 or any(column.has_nulls() for column in table):
         return None
     unread = (pl.lit(None).alias(name) for name in columns if name not in read)
     lines = pl.int_range(block.first_line, block.first_line + table.height, dtype=pl.UInt32, eager=True)
     return Flat(table.with_columns(unread), lines)
+
+
+def _has_odd_id(ids: pl.Series) -> bool:
+    joined = ids.str.join("\n").item()
+    is_fraction = "." in joined and ids.str.contains(r"^-?[0-9]+\.[0-9]+$").any()
+    return bool(is_fraction) or any(mark in joined for mark in "[{\0")
 
 
 def _parsed(block: Block, faults: Faults, keep_repeats: bool) -> tuple[list[Any], list[int]]:

@@ -18,6 +18,7 @@ _START = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*(?:#[^\r\n]*)?[\r\n])*+[ \t]*[^
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _FEATURE = rf"\s+[^\s:#]+:(?:{_NUMBER}|(?i:null|[+-]?inf))"
 _LINE = r"^\s*(?<text>\S+)\s+qid:(?<topic>[^\s#]+)(?<features>[^#]*)(?:#(?<comment>.*))?$"
+_NAMED_ID = r"(?i)(?:\bdoc_?(?:id|no)\s*[=:]|^\s*doc(?:_?id)?\s)\s*(\S+)"
 _NO_DOCUMENT = "no comment names the document, as on the other lines; the line may be truncated"
 
 
@@ -55,7 +56,7 @@ def _lines(block: Block, faults: Faults) -> pl.DataFrame:
             lambda row: f"{quoted(_first_bad(row['features']))} is not a feature and its number, such as 3:0.5",
         ),
     ]
-    document = pl.coalesce(comment.str.extract(r"(?i)\bdoc_?(?:id|no)\s*[=:]\s*(\S+)"), comment.str.extract(r"(\S+)"))
+    document = pl.coalesce(comment.str.extract(_NAMED_ID), comment.str.extract(r"(\S+)"))
     return faults.screen(rows, checks).select("line", "topic", "text", "features", document=document)
 
 

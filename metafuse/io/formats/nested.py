@@ -92,7 +92,8 @@ def flattened(records: list[Any], lines: Sequence[int], faults: Faults, *, qrels
         # Each record is a mapping from topics to their documents.
         places = [line for line, record in zip(lines, records, strict=True) for _ in record]
         topics, lists = ([each for record in records for each in part(record)] for part in (dict.keys, dict.values))
-        if nesting.list_key(examples, faults, qrels=qrels, guess=False) is None:
+        keys_differ = len(examples) > max(map(len, records[:_SAMPLED]))
+        if keys_differ or nesting.list_key(examples, faults, qrels=qrels, guess=False) is None:
             return _by_topic(topics, lists, places, faults, qrels)
     key = nesting.list_key(examples, faults, qrels=qrels)
     if key is None:
@@ -144,11 +145,12 @@ def _joined(
     """Return a row for each hit of each list. `shared` has the columns with one value for each list."""
     sizes, hits, values = [], list[Any](), list[Any]()
     for listed, line in zip(lists, lines, strict=True):
-        documents, numbers_ = _hits(listed, line, faults, qrels)
+        documents, beside = _hits(listed, line, faults, qrels)
         sizes.append(len(documents))
         hits += documents
-        if numbers_ or values:
-            values += [None] * (len(hits) - len(numbers_) - len(values)) + numbers_
+        if beside or values:
+            # Beside topics with labels, a topic's bare ids are relevant. Beside scores, they lack one.
+            values += [1 if qrels else None] * (len(hits) - len(beside) - len(values)) + beside
     kinds, stands_alone = set(map(type, hits)), True
     if all(issubclass(kind, _ID_TYPES) for kind in kinds):
         columns = {"docno": _checked_ids(hits, faults)}
