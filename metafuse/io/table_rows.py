@@ -72,7 +72,7 @@ def _without_blanks(rows: pl.DataFrame, faults: Faults, *, qrels: bool) -> pl.Da
     """Leave out topics that have no documents yet, and documents that nobody has rated yet."""
     topic, empty = pl.col("topic"), pl.col("text").is_null() & pl.col("topic").is_not_null()
     # If the topic has other rows, a row without a document is more likely to be cut short.
-    bare = empty & pl.col("document").is_null().all().over(pl.selectors.matches("^(run|topic)$"))
+    bare = empty & pl.col("document").is_null().all().over(name for name in ("run", "topic") if name in rows.columns)
     unrated = empty & pl.col("document").is_not_null() & qrels
     if names := rows.filter(bare).select(topic.unique(maintain_order=True)).to_series().to_list():
         what = "judgments" if qrels else "results"

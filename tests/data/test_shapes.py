@@ -201,6 +201,12 @@ def test_one_table_holds_several_runs(column, options):
         mf.read_run("file", **options)
 
 
+def test_a_system_may_have_found_nothing_for_a_topic():
+    written("system,qid,docno,score\none,q1,a,2\ntwo,q1,,\ntwo,q2,b,1\n")
+    with pytest.warns(mf.InputWarning, match="no results for 1 topic"):
+        assert [run.to_dict() for run in mf.read_runs("file")] == [{"q1": {"a": 2}}, {"q2": {"b": 1}}]
+
+
 def test_a_column_that_describes_each_hit_does_not_divide_a_run():
     assert mf.read_run([{**each, "retriever": each["_id"]} for each in records_of(RUN)]).to_dict() == RUN
 
@@ -252,6 +258,7 @@ def test_text_labels_need_numbers():
         ('{"qid": 1, "docs": [{"id": "a", "is_selected": 0}]}\n', "--column label=is_selected"),
         ('{"qid": 1, "doc_ids": ["a"], "clicks": [0]}\n', "'clicks' may hold labels"),
         ("qid,relevant_docs\nq,{'a': 2}\n", "more than a list of ids"),
+        ('```json\n{"q": ["a"]}\n```\n', "line 1: this line is not JSON"),
         ("qid,relevant_ids\nq,a b\n", "one id or several"),
         ("id,qid,url,label\n" + "".join(f"{n},q{n // 3},u{n},1\n" for n in range(6)), "seems to number the rows"),
         ("1 qid:1 1:0.5 2:x # a\n", "line 1: '2:x' is not a feature"),

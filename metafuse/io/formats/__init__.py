@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from metafuse.io.sources import Block, PathLike, Source
 
 FORMATS = [(is_parquet, read_parquet), (is_zip, read_workbook), (is_json, read_json), (is_letor, read_letor)]
 """For each format, a test of a file's first bytes and a reader. Any other file is read as lines of text."""
+_JSON_BELOW_TEXT = re.compile(rb'(?:```|//|#).*\n\s*(?:\[\s*)?\{\s*"')
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 
@@ -52,6 +54,8 @@ def run_records(source: Any, name: str, reading: Reading) -> tuple[list[RunRecor
 def text_records(blocks: Iterator[Block], faults: Faults, *, qrels: bool) -> pl.DataFrame:
     """Read lines of text as a table if they have a header, and as a TREC file otherwise."""
     first = next(blocks, Block(1, b""))
+    if _JSON_BELOW_TEXT.match(first.text):
+        raise faults.refusal(1, "this line is not JSON, though JSON follows; remove it")
     blocks = itertools.chain([first], blocks)
     if header := find_header(first, lambda cells: is_header(cells, faults.reading)):
         return read_spreadsheet(header, blocks, faults, qrels=qrels)
