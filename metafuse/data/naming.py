@@ -16,7 +16,9 @@ from metafuse.arrays import are_whole
 from metafuse.data.doubts import QRELS_NAME
 from metafuse.data.tables import Run
 from metafuse.errors import InputError, quoted, some, warn
+from metafuse.io.columns import find_role
 from metafuse.io.formats import is_path, is_plain_text, letor_parts, qrels_records, text_records
+from metafuse.io.formats.json_files import is_json
 from metafuse.io.options import Reading
 from metafuse.io.records import HIGHEST_USUAL_LABEL, Faults
 from metafuse.io.sources import STANDARD_INPUT, Block, PathLike, Source, plain_name
@@ -95,12 +97,17 @@ def passed_over(place: PathLike, files: list[str]) -> str:
     return f"{place}: passed over {some(files, 20)}; to use such a file as a run, name it on its own"
 
 
-def holds_one_run(source: Any) -> bool:
+def holds_one_run(source: Any, reading: Reading) -> bool:
     """Return True if it is clear, without reading all of it, that a source holds at most one run."""
     if not is_path(source) or not os.path.isfile(source):  # noqa: PTH113, as pathlib may raise
         return isinstance(source, Run)
     with contextlib.suppress(InputError), Source(source) as file:
-        return is_plain_text(file) and bool(_TREC_RUN.match(file.start))
+        if not is_json(file.start) and not is_plain_text(file):
+            return False
+        # A table or JSON names its run column near the start, while TREC lines have no names.
+        words = re.findall(r"[^\t\r\n,;|:\"]+", file.start[: 1 << 13].decode(errors="ignore"))
+        is_trec = is_plain_text(file) and _TREC_RUN.match(file.start)
+        return bool(is_trec) or find_role([*words, *" ".join(words).split()], "run", reading) is None
     return True
 
 

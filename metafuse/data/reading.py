@@ -213,7 +213,7 @@ def run_names(named: Mapping[str, Any], reading: Reading) -> dict[str, str]:
     pairs = []
     for name, source in named.items():
         own = [name]
-        if not holds_one_run(source):
+        if not holds_one_run(source, reading):
             with contextlib.suppress(InputError):  # the error is reported when the runs are loaded
                 own = [part.name or name for part in run_records(source, name, reading)[0]]
         pairs += [(each, name) for each in own]

@@ -12,7 +12,7 @@ import pytest
 
 import metafuse as mf
 from metafuse.io import sources
-from metafuse.io.formats import frames
+from metafuse.io.formats import binary
 
 pytestmark = pytest.mark.usefixtures("files")
 FUSE = ["fuse", "runs", "--fusion", "rrf", "-o"]
@@ -43,7 +43,7 @@ def test_a_full_disk_gives_one_line(arguments):
 
 
 def test_a_tiny_parquet_file_of_very_many_rows_is_refused(monkeypatch):
-    monkeypatch.setattr(frames, "ROWS_ALWAYS_ALLOWED", 1000)
+    monkeypatch.setattr(binary, "ROWS_ALWAYS_ALLOWED", 1000)
     pl.select(qid=pl.repeat("1", 100_000), docno=pl.lit("d"), score=1.0).write_parquet("run.parquet")
     with pytest.raises(mf.InputError, match="100,000 rows in"):
         mf.read_run("run.parquet")

@@ -78,8 +78,10 @@ def test_topics_are_held_out_as_asked(metafuse, protocol, held_out):
 
 
 def test_sweeps_share_draws_parse_once_and_pair_on_topics(metafuse, monkeypatch):
-    parsed, parse = [], formats._file_records
-    monkeypatch.setattr(formats, "_file_records", lambda file, *rest: parsed.append(file.path) or parse(file, *rest))
+    parsed, parse = [], formats._records
+    monkeypatch.setattr(
+        formats, "_records", lambda file, *rest, qrels: parsed.append(str(file)) or parse(file, *rest, qrels=qrels)
+    )
     Path("groups.tsv").write_text("run\tgroup\nsim1\tA\nsim2\tA\nsim3\tB\nsim4\tC\n")
     scenario = write_scenario("[sweep]\nmembers = [2, 3]\niterations = [1, 4]\n")
     metafuse("run", scenario, *sets("protocol.draws=3", "protocol.seeds=2", "data.groups=groups.tsv"))
