@@ -51,7 +51,7 @@ def evaluate(qrels: str, runs: tuple[str, ...], measures: tuple[str, ...], **giv
 
     A RUN is a file, a folder of runs, NAME=PATH, or - for standard input.
     """
-    from metafuse.data.reading import read_inputs
+    from metafuse.data.loading import read_inputs
     from metafuse.io.options import Reading
     from metafuse.measures.comparison import Comparison
     from metafuse.measures.evaluation import evaluate_runs

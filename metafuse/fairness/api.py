@@ -8,7 +8,7 @@ import attrs
 from metafuse.components.parameters import build
 from metafuse.components.registry import Registry, registry_with
 from metafuse.components.specs import Spec
-from metafuse.data.reading import RunSource
+from metafuse.data.loading import RunSource
 from metafuse.data.tables import Run
 from metafuse.errors import warn
 from metafuse.fairness.base import Policy

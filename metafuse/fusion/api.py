@@ -5,8 +5,8 @@ from typing import Unpack
 
 from metafuse.components.registry import Registry, registry_with
 from metafuse.components.specs import Spec
+from metafuse.data.loading import QrelsSource, RunSources, read_unjudged
 from metafuse.data.pool import Pool
-from metafuse.data.reading import QrelsSource, RunSources, read_unjudged
 from metafuse.data.splits import TopicGroups
 from metafuse.data.tables import Run
 from metafuse.defaults import DEFAULT_DEPTH

@@ -7,8 +7,8 @@ import attrs
 
 from metafuse import __version__
 from metafuse.data.doubts import check_labels, coverage_notes
+from metafuse.data.loading import QrelsSource, RunSources, read_inputs
 from metafuse.data.pool import Pool
-from metafuse.data.reading import QrelsSource, RunSources, read_inputs
 from metafuse.data.splits import TopicGroups, describe_groups, group_numbers
 from metafuse.defaults import DEFAULT_FOLDS, thread_count
 from metafuse.errors import InputError, check_whole, warn

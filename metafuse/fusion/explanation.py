@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Floats
+from metafuse.data.loading import QrelsSource, RunSources
 from metafuse.data.pool import Pool
-from metafuse.data.reading import QrelsSource, RunSources
 from metafuse.data.splits import TopicGroups
 from metafuse.defaults import DEFAULT_FOLDS, thread_count
 from metafuse.errors import InputError

@@ -18,8 +18,8 @@ from metafuse.io.options import RUN_OPTIONS, ModelReading, Reading, ReadingOptio
 from metafuse.io.stored import read_stored, versioned, write_stored
 
 if TYPE_CHECKING:
+    from metafuse.data.loading import RunSources
     from metafuse.data.pool import Pool
-    from metafuse.data.reading import RunSources
     from metafuse.data.tables import Run
     from metafuse.io.sources import PathLike
     from metafuse.measures.base import Measure
@@ -146,9 +146,9 @@ class Model:
             InputError: If one of the model's runs is missing or invalid.
             PluginError: If the fusion or normalizer fails or breaks its contract.
         """
+        from metafuse.data.loading import read_unjudged
         from metafuse.data.naming import is_nameless
         from metafuse.data.pool import Pool
-        from metafuse.data.reading import read_unjudged
         from metafuse.fusion.normalizing import check_scaling
 
         if isinstance(runs, list | tuple) and any(map(is_nameless, runs)) and "run1" in self.runs:

@@ -4,7 +4,7 @@ from typing import Unpack
 
 from metafuse.components.registry import Registry, registry_with
 from metafuse.components.specs import Spec
-from metafuse.data.reading import QrelsSource, RunSources
+from metafuse.data.loading import QrelsSource, RunSources
 from metafuse.data.splits import NO_GROUPS
 from metafuse.defaults import DEFAULT_DEPTH, thread_count
 from metafuse.fusion.base import LinearFusion

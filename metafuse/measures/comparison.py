@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from metafuse.arrays import Floats, Ints
 from metafuse.components.registry import Registry, registry_with
-from metafuse.data.reading import QrelsSource, RunSources, read_inputs
+from metafuse.data.loading import QrelsSource, RunSources, read_inputs
 from metafuse.defaults import DEFAULT_MEASURES
 from metafuse.errors import InputError, unknown
 from metafuse.io.options import Reading, ReadingOptions

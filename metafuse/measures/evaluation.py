@@ -11,8 +11,8 @@ import polars as pl
 from metafuse.arrays import Floats, Ints, bounds_of, places_in
 from metafuse.components.registry import Registry, registry_with
 from metafuse.data.doubts import check_labels, coverage_notes
+from metafuse.data.loading import QrelsSource, RunSource, only_run, read_inputs, run_name
 from metafuse.data.pool import Pool
-from metafuse.data.reading import QrelsSource, RunSource, only_run, read_inputs, run_name
 from metafuse.data.tables import Qrels, Run
 from metafuse.defaults import DEFAULT_MEASURES
 from metafuse.errors import InputError, check_whole, some, warn

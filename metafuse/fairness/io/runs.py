@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from metafuse.arrays import Ints
-from metafuse.data.reading import load_unjudged, run_name
+from metafuse.data.loading import load_unjudged, run_name
 from metafuse.data.tables import Run
 from metafuse.errors import InputError, counted, quoted, some
 from metafuse.fairness.io.samples import Impression, Sample, unknown_query

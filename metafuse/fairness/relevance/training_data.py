@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import attrs
 import polars as pl
 
-from metafuse.data.reading import load_unjudged
+from metafuse.data.loading import load_unjudged
 from metafuse.data.tables import Run
 from metafuse.errors import InputError, counted
 from metafuse.fairness.base import UnitKind

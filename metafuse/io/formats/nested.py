@@ -44,6 +44,7 @@ def read_objects(data: Any, faults: Faults, *, qrels: bool) -> pl.DataFrame:
             return read_frame(data, faults, qrels=qrels)
         data = _rows(data)
     elif isinstance(data, Mapping) and all(isinstance(data.get(key), list) for key in ("columns", "data")):
+        # pandas calls this shape "split".
         data = [dict(zip(data["columns"], row, strict=False)) if isinstance(row, list) else row for row in data["data"]]
     elif isinstance(data, Mapping):
         data = nesting.unwrapped(data, faults, qrels=qrels)

@@ -52,9 +52,6 @@ def examples_in(records: Iterable[Mapping[Any, Any]]) -> dict[Any, Any]:
 def unwrapped(data: Any, faults: Faults, *, qrels: bool) -> Any:
     """Return the one part of `data` that holds a run or qrels. If none clearly does, return it all."""
     places = {".".join(map(str, path)): (path, part) for path, part in _places(data, (), faults)}
-    for path, _ in places.values() if len(places) == 1 and not qrels else ():
-        if path and is_other_side(path[-1], faults, qrels=qrels):
-            raise wrong_side(path[-1], faults, qrels=qrels)
     for name in faults.reading.column_names("document"):
         if len(named := [part for key, (path, part) in places.items() if name in (key, *path)]) == 1:
             faults.named_columns += (("document", name),)
@@ -62,7 +59,11 @@ def unwrapped(data: Any, faults: Faults, *, qrels: bool) -> Any:
     if not places:
         return data
     if (place := only_place(list(places), qrels=qrels)) is not None:
-        return places[place][1]
+        path, part = places[place]
+        # Many services wrap anything in `results`, but a name such as `relevant_docs` is never that of a run.
+        if path and not qrels and is_other_side(path[-1], faults, qrels=qrels):
+            raise wrong_side(path[-1], faults, qrels=qrels)
+        return part
     raise faults.refusal(
         None,
         f"several places could be meant: {some(map(quoted, places))}; "

@@ -12,8 +12,8 @@ from metafuse.arrays import are_whole
 from metafuse.components.parameters import REQUIRED, values_of
 from metafuse.components.registry import Registry
 from metafuse.data.doubts import QRELS_NAME, check_labels, check_order, coverage_notes
+from metafuse.data.loading import load_qrels, load_runs, run_names
 from metafuse.data.naming import name_clash, name_runs
-from metafuse.data.reading import load_qrels, load_runs, run_names
 from metafuse.data.tables import Qrels, Run
 from metafuse.defaults import DEFAULT_EVALUATIONS
 from metafuse.errors import InputError

@@ -10,9 +10,9 @@ import attrs
 import numpy as np
 
 from metafuse.components.parameters import ParameterError, at_key, param
+from metafuse.data.loading import load_inputs, run_names
 from metafuse.data.naming import Found, name_clash
 from metafuse.data.pool import Pool
-from metafuse.data.reading import load_inputs, run_names
 from metafuse.data.simulator import Simulation
 from metafuse.data.splits import NO_GROUPS, Split, odd_even
 from metafuse.data.tables import Qrels, Run
