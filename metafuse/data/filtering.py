@@ -1,8 +1,10 @@
 """Changing which hits a run has: `drop` removes some, and `chunks` replaces chunks by their documents."""
 
 import contextlib
+import operator
 
 import attrs
+import numpy as np
 import polars as pl
 
 from metafuse.components.parameters import ParameterError
@@ -40,7 +42,7 @@ def filtered(runs: list[Run], qrels: Qrels | None, reading: Reading) -> tuple[li
 def finds_itself(run: Run, qrels: Qrels | None) -> str | None:
     """Return a warning if most topics rank a document with their own id first, and it is not judged relevant."""
     first = run.bounds[:-1]
-    own = (run.documents.gather(first) == pl.Series(run.topics, dtype=pl.String)).to_numpy()
+    own = np.fromiter(map(operator.eq, run.documents.gather(first).to_list(), run.topics), bool)
     if 2 * own.sum() <= len(own) or len(own) < 2:
         return None
     if qrels is not None:

@@ -44,8 +44,10 @@ def columns_among(names: list[Any], faults: Faults, *, qrels: bool, listed: bool
 
 
 def _column(frame: Any, name: Any) -> pl.Series:
-    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        return frame.lazy().select(pl.selectors.by_name(name)).collect().to_series()
+    if isinstance(frame, pl.DataFrame):
+        return frame.get_column(name)
+    if isinstance(frame, pl.LazyFrame):
+        return frame.select(pl.selectors.by_name(name)).collect().to_series()
     # Convert through NumPy, because polars needs pyarrow to convert from pandas directly.
     column = frame.iloc[:, list(frame.columns).index(name)]
     if (values := column.to_numpy()).dtype.kind in "iufb" and not column.hasnans:

@@ -151,10 +151,11 @@ def _joined(
         hits += documents
         if beside or values:
             # Beside topics with labels, a topic's bare ids are relevant. Beside scores, they lack one.
-            values += [1 if qrels else None] * (len(hits) - len(beside) - len(values)) + beside
+            values += [1 if qrels else None] * (len(hits) - len(beside) - len(values))
+            values += beside
     kinds, stands_alone = set(map(type, hits)), True
     if all(issubclass(kind, _ID_TYPES) for kind in kinds):
-        columns = {"docno": _checked_ids(hits, faults)}
+        columns = {"docno": _checked_ids(hits, faults, kinds)}
     else:
         hits = hits if kinds == {dict} else [_as_hit(hit, faults) for hit in hits]
         columns = _hit_columns(hits, faults, qrels)
@@ -172,7 +173,7 @@ def _hits(listed: Any, line: int, faults: Faults, qrels: bool) -> tuple[list[Any
     """Return a topic's ids or hit objects, and their values if those are given beside them."""
     if isinstance(listed, Mapping):
         ids, values = keys_and_values(listed)
-        if not any(issubclass(kind, CONTAINERS) for kind in set(map(type, values))):
+        if not nesting.has_containers(values):
             return ids, values
         if all(isinstance(each, Mapping) for each in values) and nesting.has_value(list(values[0]), faults):
             return [{**fields, "docno": document} for document, fields in zip(ids, values, strict=True)], []
@@ -296,7 +297,10 @@ def _lists_documents(frame: Any, faults: Faults, qrels: bool) -> bool:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         is_nested = any(dtype.is_nested() for dtype in frame.collect_schema().dtypes())
     else:
-        is_nested = any(isinstance(cell, CONTAINERS) for row in frame.head(_SAMPLED).to_numpy() for cell in row)
+        is_nested = any(
+            dtype.kind == "O" and nesting.has_containers(frame.iloc[:_SAMPLED, index].to_numpy())
+            for index, dtype in enumerate(frame.dtypes)
+        )
     examples = nesting.examples_in(_rows(frame.head(_SAMPLED))) if is_nested else {}
     return nesting.list_key(examples, faults, qrels=qrels) is not None
 
@@ -307,8 +311,8 @@ def _rows(frame: Any) -> list[dict[Any, Any]]:
     return [dict(zip(frame.columns, row, strict=True)) for row in frame.to_numpy(object, na_value=None)]
 
 
-def _checked_ids(ids: list[Any], faults: Faults) -> pl.Series:
-    column = _ids(ids)
+def _checked_ids(ids: list[Any], faults: Faults, kinds: set[type] | None = None) -> pl.Series:
+    column = _ids(ids, kinds)
     if column.has_nulls():
         bad = ids[column.is_null().arg_true()[0]]
         cause = "is not UTF-8 text" if isinstance(bad, str) else "is neither text nor a whole number"
@@ -316,10 +320,10 @@ def _checked_ids(ids: list[Any], faults: Faults) -> pl.Series:
     return column
 
 
-def _ids(cells: list[Any]) -> pl.Series:
-    """Return the cells as text, with null for one that cannot be an id."""
+def _ids(cells: list[Any], kinds: set[type] | None = None) -> pl.Series:
+    """Return the cells as text, with null for one that cannot be an id. `kinds` has their types, if known."""
     try:
-        if set(map(type, cells)) <= {str}:
+        if (kinds or set(map(type, cells))) <= {str}:
             return pl.Series(cells, dtype=pl.String)
     except (UnicodeError, TypeError):  # an id holds half of a surrogate pair
         pass

@@ -38,6 +38,11 @@ def keys_and_values(mapping: Mapping[Any, Any]) -> list[list[Any]]:
     return list(map(list, columns))
 
 
+def has_containers(cells: Iterable[Any]) -> bool:
+    """Return True if one of the first cells is a list or a mapping."""
+    return any(issubclass(kind, CONTAINERS) for kind in set(map(type, itertools.islice(cells, _SAMPLED))))
+
+
 def examples_in(records: Iterable[Mapping[Any, Any]]) -> dict[Any, Any]:
     """Return a value for each key of the records, preferring a list that is not empty."""
     examples: dict[Any, Any] = {}
@@ -176,9 +181,11 @@ def is_columns(data: Mapping[Any, Any], faults: Faults) -> bool:
 def is_rows(data: Mapping[Any, Any], faults: Faults) -> bool:
     """Return True if the mapping is a table, with a flat record for each index."""
     first = next(iter(data.values()), None)
-    if not isinstance(first, Mapping) or len(first) > _SAMPLED:
+    if not isinstance(first, Mapping) or not any(
+        isinstance(cell, str) for cell in itertools.islice(first.values(), _SAMPLED)
+    ):
         return False
-    return not any(isinstance(cell, CONTAINERS) for cell in first.values()) and is_header(first, faults.reading)
+    return not has_containers(first.values()) and is_header(first, faults.reading)
 
 
 def is_record(data: Mapping[Any, Any], faults: Faults) -> bool:
@@ -206,10 +213,9 @@ def _lists_documents(topic: Any, value: Any, faults: Faults) -> bool:
     if not isinstance(value, CONTAINERS) or not len(value):
         return value is None or isinstance(value, CONTAINERS)
     if isinstance(value, Mapping):
-        cells = list(itertools.islice(value.values(), _SAMPLED))
-        if not any(isinstance(cell, CONTAINERS) for cell in cells):
+        if not has_containers(value.values()):
             return True
-        if isinstance(cells[0], Mapping) and has_value(list(cells[0]), faults):
+        if isinstance(first := next(iter(value.values())), Mapping) and has_value(list(first), faults):
             return True
         listing = (key for key in itertools.islice(value, _SAMPLED) if _side(key) or _DOCUMENTS.search(str(key)))
         return any(
