@@ -18,7 +18,7 @@ DOCUMENT_IDS = "docno docid documentid corpusid passageid pid did documentno doc
 DOCUMENT_NAMES = f"{DOCUMENT_IDS} document doc passage chunkid nodeid productid itemid"
 _SCORE = "score sim similarity rsv relevancescore retrievalscore probability estimate"
 LABEL_NAMES = (
-    "relevance label rel grade judgment judgement relevancelabel relevancegrade qrel relevant rating isrelevant"
+    "relevance label rel grade judgment judgement relevancelabel relevancegrade qrel relevant rating isrelevant gain"
 )
 _DISTANCE = "distance dist"
 _RANK = "rank position ranking pos docposition docrank"
@@ -110,6 +110,8 @@ def find_columns(header: Iterable[object], faults: Faults, *, qrels: bool, liste
     if found["document"] == lists is not None and "topic" not in chosen:
         # A row that lists documents is about one topic, so its `id` is the topic's.
         found["topic"] = _find(names, TOPIC_NAMES.replace(TOPIC_IDS, f"{TOPIC_IDS} id"))
+    if "document" in chosen and (JUDGED if qrels else RETRIEVED).search(plain(written)[chosen["document"]]):
+        listed = True
     _assign_bare_id(found, names)
     free = [index for index, name in enumerate(names) if name not in _KNOWN and index not in found.values()]
     wanted = "label" if qrels else "score"

@@ -49,7 +49,8 @@ def _holds_several(rows: pl.DataFrame, faults: Faults) -> bool:
     if names_runs(faults):
         return True
     # A column with a name such as `model` divides the table only if that explains repeated documents or ranks.
-    keys = ["document", *([] if rows["rank"].has_nulls() else ["rank"])]
+    ranks = "value" if faults.role == "rank" else "rank"
+    keys = ["document", *([] if rows[ranks].has_nulls() else [ranks])]
     is_grouping = rows.n_unique(["run", "topic"]) < rows.height
     if is_grouping and any(rows.n_unique(["run", "topic", key]) > rows.n_unique(["topic", key]) for key in keys):
         return True

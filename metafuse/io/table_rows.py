@@ -76,7 +76,8 @@ def _without_blanks(rows: pl.DataFrame, faults: Faults, *, qrels: bool) -> pl.Da
     unrated = empty & pl.col("document").is_not_null() & qrels
     if names := rows.filter(bare).select(topic.unique(maintain_order=True)).to_series().to_list():
         what = "judgments" if qrels else "results"
-        faults.remarks.append(f"no {what} for {counted(len(names), 'topic')} ({some(map(quoted, names))})")
+        topics = f"{counted(len(names), 'topic')} ({some(map(quoted, names))})"
+        faults.remarks.append(f"no {what} for {topics}, as {quoted(faults.document_column)} is empty there")
     if count := rows.select(unrated.sum()).item():
         faults.remarks.append(f"no label for {counted(count, 'document')}, left unjudged")
     return rows.filter(~(bare | unrated))

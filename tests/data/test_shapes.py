@@ -126,6 +126,15 @@ def test_a_cell_may_list_the_relevant_ids(cell):
         ),
         (mf.read_run, [{"qid": "q", "doc_ids": ["a", "b"], "ranks": [2, 1]}], {"b": -1, "a": -2}),
         (mf.read_run, {"q": [{"id": "a", "chunk_id": 0, "score": 0.5}]}, {"a": 0.5}),
+        (mf.read_run, [{"query": "text", "hits": [{"qid": "q", "docid": "a", "score": 0.5}]}], {"a": 0.5}),
+        (
+            mf.read_qrels,
+            {
+                "index": "shop",
+                "queries": [{"placeholders": {"$query": "q"}, "relevant_documents": {"0": ["a"], "2.0": ["b"]}}],
+            },
+            {"a": 0, "b": 2},
+        ),
         (mf.read_qrels, [{"qid": "q", "expected_doc_id": "a", "tags": ["easy"]}], {"a": 1}),
         (mf.read_qrels, [{"qid": "q", "doc_ids": ["a", "b"], "relevant": [0, 1]}], {"a": 0, "b": 1}),
         (mf.read_qrels, [{"qid": "q", "retrieved": ["a"], "labels": [0], "relevant_ids": ["b"]}], {"b": 1}),
@@ -201,6 +210,11 @@ def test_one_table_holds_several_runs(column, options):
         mf.read_run("file", **options)
 
 
+def test_repeated_ranks_tell_snapshots_apart():
+    written("Snapshot Name,Query Text,Doc ID,Doc Position\nold,q,a,1\nold,q,b,2\nnew,q,c,1\nnew,q,d,2\n")
+    assert {run.name: list(run.documents) for run in mf.read_runs("file")} == {"old": ["a", "b"], "new": ["c", "d"]}
+
+
 def test_a_system_may_have_found_nothing_for_a_topic():
     written("system,qid,docno,score\none,q1,a,2\ntwo,q1,,\ntwo,q2,b,1\n")
     with pytest.warns(mf.InputWarning, match="no results for 1 topic"):
@@ -259,6 +273,7 @@ def test_text_labels_need_numbers():
         ('{"qid": 1, "doc_ids": ["a"], "clicks": [0]}\n', "'clicks' may hold labels"),
         ("qid,relevant_docs\nq,{'a': 2}\n", "more than a list of ids"),
         ('```json\n{"q": ["a"]}\n```\n', "line 1: this line is not JSON"),
+        ("hard drive|SP25|0.6\nipod|MA14|1\n", "needs a header"),
         ("qid,relevant_ids\nq,a b\n", "one id or several"),
         ("id,qid,url,label\n" + "".join(f"{n},q{n // 3},u{n},1\n" for n in range(6)), "seems to number the rows"),
         ("1 qid:1 1:0.5 2:x # a\n", "line 1: '2:x' is not a feature"),

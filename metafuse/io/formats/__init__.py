@@ -64,6 +64,9 @@ def text_records(blocks: Iterator[Block], faults: Faults, *, qrels: bool) -> pl.
     except InputError:
         if header := likely_header(first):  # this raises a better error, which lists the unknown columns
             read_spreadsheet(header, [first], faults, qrels=qrels)
+        if all(line.count(b"|") >= 2 for line in first.text.strip().split(b"\n", 2)[:2]):
+            header_line = "qid|docno|label" if qrels else "qid|docno|score"
+            raise faults.refusal(1, f"a table needs a header that names its columns, such as {header_line}") from None
         raise
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from metafuse.io.formats.nested import Flat, columns_of, flattened, is_value, read_flat, read_objects
-from metafuse.io.formats.nesting import Repeating, examples_in, list_key
+from metafuse.io.formats.nesting import Repeating, examples_in, inner_topic, list_key
 from metafuse.io.records import Faults
 from metafuse.io.sources import Block, Source
 from metafuse.io.stored import parse_json
@@ -67,6 +67,8 @@ def _plain_records(block: Block, sample: list[dict[str, Any]], faults: Faults, q
     """Read a block with polars, which is many times faster, if each line is one document and all have the same keys."""
     text, first = block.text.rstrip(), sample[0]
     if any(each.keys() != first.keys() for each in sample) or list_key(examples_in(sample), faults, qrels=qrels):
+        return None
+    if inner_topic(first, faults):
         return None
     columns = columns_of(sample, faults)
     read = [name for name, column in columns.items() if column.dtype != pl.Null]

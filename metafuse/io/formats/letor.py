@@ -34,6 +34,8 @@ def read_letor(file: Source, faults: Faults, *, qrels: bool) -> pl.DataFrame:
     lines = lines.with_columns(rank=number(pl.lit(None)))
     if qrels:
         return gathered([screened(lines.with_columns(value=number(pl.col("text"))), role, faults)], role, faults)
+    if not lines["features"].str.contains(":", literal=True).any():
+        raise faults.refusal(None, "it has labels but no features, so it can serve only as the qrels")
     faults.origin, faults.run_column = "feature", "run"
     named = faults.screen(lines, [Check("missing id", pl.col("document").is_null(), lambda _: _NO_DOCUMENT)])
     return gathered(_runs(named, faults), role, faults)

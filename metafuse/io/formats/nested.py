@@ -2,10 +2,12 @@
 
 The shapes are a mapping from each topic to its documents, and a list of records. A record is either one document, or
 one topic with its documents. A topic's documents are ids, (id, value) pairs, hit objects or an {id: value} mapping.
+Judgments may also be grouped as {label: [ids]}.
 """
 
 import itertools
 import numbers
+import re
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -23,6 +25,7 @@ from metafuse.io.records import Faults
 
 MAX_KEYS = 1000
 _SAMPLED, _DEEPEST_KEY = 1000, 2
+_GRADE = re.compile(r"-?[0-9]{1,2}(\.[0-9]+)?")
 _ID_TYPES = (str, numbers.Integral, uuid.UUID)
 
 
@@ -89,6 +92,11 @@ def flattened(records: list[Any], lines: Sequence[int], faults: Faults, *, qrels
     if set(map(type, records)) - {dict}:
         records, lines = _as_records(records, lines, faults, qrels)
     examples = nesting.examples_in(records[:_SAMPLED])
+    if path := nesting.inner_topic(examples, faults):
+        name = "{}.{}".format(*path) if faults.reading.names_column("topic", "{}.{}".format(*path)) else "qid"
+        inner = (each if isinstance(each := record.get(path[0]), Mapping) else {} for record in records)
+        records = [{**record, name: each.get(path[1])} for record, each in zip(records, inner, strict=True)]
+        examples = nesting.examples_in(records[:_SAMPLED])
     if examples and all(isinstance(each, CONTAINERS) for each in examples.values()):
         # Each record is a mapping from topics to their documents.
         places = [line for line, record in zip(lines, records, strict=True) for _ in record]
@@ -108,6 +116,8 @@ def flattened(records: list[Any], lines: Sequence[int], faults: Faults, *, qrels
         )
     run = find_role(scalars, "run", faults.reading)
     shared = {topic if faults.reading.names_column("topic", topic) else "qid": topic}
+    if nesting.hits_name_topic(topic, examples[key], faults):
+        shared = {}
     shared |= {} if run is None else {scalars[run]: scalars[run]}
     columns = {str(name): _ids([record.get(key) for record in records]) for name, key in shared.items()}
     values = nesting.value_keys(examples, key, faults, qrels=qrels)
@@ -177,7 +187,17 @@ def _hits(listed: Any, line: int, faults: Faults, qrels: bool) -> tuple[list[Any
             return ids, values
         if all(isinstance(each, Mapping) for each in values) and nesting.has_value(list(values[0]), faults):
             return [{**fields, "docno": document} for document, fields in zip(ids, values, strict=True)], []
+        if (
+            qrels
+            and all(isinstance(each, list) for each in values)
+            and all(_GRADE.fullmatch(str(each)) for each in ids)
+        ):
+            pairs = [(document, grade) for grade, each in zip(ids, values, strict=True) for document in each]
+            return _hits(pairs, line, faults, qrels)
         key = nesting.list_key(listed, faults, qrels=qrels, guess=False)
+        if key is None and any(isinstance(each, Mapping) for each in values):
+            cause = f"found no list of documents among the keys {some(map(quoted, ids))}"
+            raise faults.refusal(line, f"{cause}; the response to a search must stand under its topic's id")
         if key is None:
             return ids, values
         inner = _listed(listed, key, nesting.value_keys(listed, key, faults, qrels=qrels), line, faults)

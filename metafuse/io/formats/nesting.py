@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from metafuse.errors import InputError, quoted, some
-from metafuse.io.columns import JUDGED, RETRIEVED, TOPIC_IDS, find_column, find_role, is_header
+from metafuse.io.columns import JUDGED, RETRIEVED, TOPIC_IDS, TOPIC_NAMES, find_column, find_role, is_header
 from metafuse.io.options import plain
 from metafuse.io.records import Faults
 
 CONTAINERS = (Mapping, list, tuple, set, frozenset, np.ndarray)
 _DOCUMENTS = re.compile(r"(ids|docs|documents|chunks|passages|contexts|ctxs|nodes|points|items|sources|^response)$")
 _NOT_DOCUMENTS = re.compile(
-    r"negative|(ir|non|not)relevant|answer|meta|metric|param|config|tags|keyword|terms|categor|vector|embedding"
+    r"negative|(ir|non|not)relevant|unrated|answer|meta|metric|param|config|tags|keyword|terms|categor|vector|embedding"
 )
 _VALUE_LISTS = {
     "label": re.compile(r"(label|grade|rating|relevance|^rel|^gain|^relevant|^isrelevant)s?$"),
@@ -88,6 +88,32 @@ def topic_key(keys: list[Any], faults: Faults) -> Any:
     if index is None or not faults.reading.names_column("topic", keys[index]):
         index = next((each for each in (find_column(keys, f"{TOPIC_IDS} id"), index) if each is not None), None)
     return None if index is None else keys[index]
+
+
+def inner_topic(record: Mapping[Any, Any], faults: Faults) -> tuple[Any, Any] | None:
+    """Return the outer and the inner key of a topic that an inner object names, as in `placeholders.$query`."""
+    paths = [
+        (outer, key)
+        for outer, inner in record.items()
+        if isinstance(inner, Mapping) and not _side(outer)
+        for key, value in itertools.islice(inner.items(), _SAMPLED)
+        if isinstance(value, str | int)
+    ]
+    named = [path for path in paths if faults.reading.names_column("topic", "{}.{}".format(*path))]
+    usual = [path for path in paths if find_column([path[1]], TOPIC_NAMES) is not None]
+    return named[0] if named else usual[0] if len(usual) == 1 and not is_record(record, faults) else None
+
+
+def hits_name_topic(topic: Any, documents: Any, faults: Faults) -> bool:
+    """Return True if a record's hits name their topic better than its key `topic` does, as with an id for a text."""
+    hit = next(iter(documents), None)
+    if not isinstance(hit, Mapping) or (own := find_role(hit, "topic", faults.reading)) is None:
+        return False
+
+    def preference(key: Any) -> tuple[bool, bool]:
+        return faults.reading.names_column("topic", key), find_column([key], f"{TOPIC_IDS} id") is not None
+
+    return preference(list(hit)[own]) > preference(topic)
 
 
 def list_key(record: Mapping[Any, Any], faults: Faults, *, qrels: bool, guess: bool = True) -> Any:
@@ -244,7 +270,9 @@ def _is_row(item: Any, faults: Faults) -> bool:
     if not isinstance(item, Mapping):
         return False
     has_list = any(_side(key) and _is_filled(value) for key, value in item.items())
-    return find_role(item, "topic", faults.reading) is not None or (has_list and is_record(item, faults))
+    return find_role(item, "topic", faults.reading) is not None or (
+        has_list and (is_record(item, faults) or inner_topic(item, faults) is not None)
+    )
 
 
 def _is_one_document(keys: list[Any], faults: Faults, *, has_list: bool) -> bool:
