@@ -2,12 +2,14 @@
 
 import json
 import math
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import metafuse as mf
+from metafuse.study.scenario.starter import Selection
 
 pytestmark = pytest.mark.filterwarnings("ignore::metafuse.InputWarning")
 LABELS = st.lists(st.none() | st.sampled_from([-1, 0, 0.3, 1, 2.5, 4]), max_size=6).map(lambda labels: [*labels, 1])
@@ -71,3 +73,11 @@ def test_methods_that_count_relevant_documents_learn_from_fractional_labels(fusi
     model = mf.train(fractional, small[1], fusion=fusion, measure="nDCG@10", evaluations=50)
     worst = min(mf.evaluate(fractional, run, "nDCG@10")["nDCG@10"] for run in small[1])
     assert model.about["training"]["nDCG@10"] > worst
+
+
+def test_a_new_study_on_fractional_labels_uses_no_binary_measure(fractional, files, metafuse):
+    mf.read_qrels(fractional).save("qrels.txt")
+    picked = Selection(qrels_path=Path("qrels.txt"), run_paths=[Path("runs/sim1")]).picked()
+    assert [(each.score, each.error) for each in picked] == [(None, "")] * 2
+    metafuse("init", "qrels.txt", "runs", "-o", "study.toml")
+    assert 'measures = ["nDCG@10"]' in Path("study.toml").read_text()

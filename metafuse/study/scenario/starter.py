@@ -11,7 +11,7 @@ import tomlkit
 from metafuse.arrays import are_whole
 from metafuse.components.parameters import REQUIRED, values_of
 from metafuse.components.registry import Registry
-from metafuse.data.doubts import QRELS_NAME, check_labels, check_order, coverage_notes
+from metafuse.data.doubts import QRELS_NAME, check_labels, check_not_swapped, check_order, coverage_notes
 from metafuse.data.loading import load_qrels, load_runs, run_names
 from metafuse.data.naming import name_clash, name_runs
 from metafuse.data.tables import Qrels, Run
@@ -201,10 +201,14 @@ class Selection:
             return Picked(path, "run", notes=run.notes)
         try:
             check_labels(qrels, 1)
+            check_not_swapped(qrels, run)
             check_order([run], qrels)
             notes = (*run.notes, *coverage_notes(qrels, [run]))
         except InputError as error:
             return Picked(path, "run", error=str(error))
+        # AP needs a threshold for fractional labels, and no one score stands for a file of several runs.
+        if run.is_part or not are_whole(qrels.values):
+            return Picked(path, "run", notes=notes)
         return Picked(path, "run", Evaluator(qrels, {"AP": AveragePrecision()})(run).means["AP"], notes)
 
     def _looks_like_qrels(self, path: Path) -> bool:
