@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import metafuse as mf
 from metafuse.io import sources
+from metafuse.io.formats import json_files
 
 IDS = st.text("ab7 ,é\"'#", min_size=1, max_size=4).map(lambda text: f"x{text}0")
 SCORES = st.floats(-1e6, 1e6, allow_subnormal=False).map(lambda score: float(f"{score:.12g}"))
@@ -174,6 +175,33 @@ def test_json_lines_give_the_same_in_blocks_of_any_size(monkeypatch):
     del records[70]["score"]
     with pytest.raises(mf.InputError, match=r"file, line 71: the score of .* is missing"):
         mf.read_run(written(json_lines(records)))
+
+
+@given(
+    table=st.dictionaries(st.integers(0, 99), st.dictionaries(st.integers(0, 9), SCORES, max_size=4), min_size=2),
+    late=st.sampled_from(
+        [{}, {"id": 1.5}, {"id": ["x"]}, {"id": None}, {"score": "0.5"}, {"score": None}, {"more": 1}]
+    ),
+)
+def test_lines_of_hits_give_the_same_through_polars(table, late):
+    lists = [
+        [{"id": 7, "score": 1.0}, {"id": 8, "score": 0.0}],
+        *([{"id": d, "score": s} for d, s in each.items()] for each in table.values()),
+        [{"id": 0, "score": 0.5} | late],
+    ]
+    written(json_lines({"id": f"q{n}", "query": "text", "hits": hits} for n, hits in enumerate(lists)))
+
+    def outcome(sampled_bytes):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(json_files, "_SAMPLED_BYTES", sampled_bytes or 1)
+            if not sampled_bytes:
+                patch.setattr(json_files, "_through_polars", lambda *_: None)
+            try:
+                return mf.read_run("file", as_is=True).to_dict()
+            except mf.InputError as error:
+                return str(error)
+
+    assert outcome(1) == outcome(200) == outcome(None)
 
 
 @given(features=st.lists(st.lists(SCORES | st.sampled_from([None, 0.0]), min_size=2, max_size=2), max_size=6))
