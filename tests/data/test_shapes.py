@@ -180,7 +180,7 @@ def test_json_lines_give_the_same_in_blocks_of_any_size(monkeypatch):
 @given(
     table=st.dictionaries(st.integers(0, 99), st.dictionaries(st.integers(0, 9), SCORES, max_size=4), min_size=2),
     late=st.sampled_from(
-        [{}, {"id": 1.5}, {"id": ["x"]}, {"id": None}, {"score": "0.5"}, {"score": None}, {"more": 1}]
+        [{}, {"id": 1.5}, {"id": ["x"]}, {"id": None}, {"score": "0.5"}, {"id": ""}, {"score": None}, {"more": 1}]
     ),
 )
 def test_lines_of_hits_give_the_same_through_polars(table, late):
