@@ -204,6 +204,13 @@ def test_lines_of_hits_give_the_same_through_polars(table, late):
     assert outcome(1) == outcome(200) == outcome(None)
 
 
+def test_a_repeated_hit_is_refused_with_its_line():
+    lists = {"q1": "ab", "q2": "", "q3": "aba"}
+    written(json_lines({"qid": t, "hits": [{"id": d, "score": 0.5} for d in ids]} for t, ids in lists.items()))
+    with pytest.raises(mf.InputError, match="file, line 3: document 'a' is repeated in topic 'q3'"):
+        mf.read_run("file")
+
+
 @given(features=st.lists(st.lists(SCORES | st.sampled_from([None, 0.0]), min_size=2, max_size=2), max_size=6))
 def test_each_letor_feature_is_a_run(features):
     features = [[1.0, 2.0], *features]
