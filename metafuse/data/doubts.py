@@ -14,7 +14,7 @@ import polars as pl
 
 from metafuse.arrays import Floats, Ints, are_whole
 from metafuse.data.pooled_topic import FLOAT_LIMIT
-from metafuse.data.tables import Qrels, Run, TopicTable
+from metafuse.data.tables import Qrels, Run, TopicTable, relevant_pairs
 from metafuse.errors import InputError, counted, quoted, some
 from metafuse.io.options import OTHER_INTERFACES
 from metafuse.io.records import HIGHEST_USUAL_LABEL
@@ -32,7 +32,7 @@ SWAPPED = "Are the arguments swapped? The qrels come first, then the runs"
 
 def check_order(runs: Sequence[Run], qrels: Qrels | None = None) -> None:
     """Refuse a run that seems to be upside down, unless the judgments clearly confirm its order."""
-    relevant = None if qrels is None else qrels.pair_hashes.filter(qrels.values > 0)
+    relevant = None if qrels is None else relevant_pairs(qrels)
     for source in dict.fromkeys(run.source for run in runs if run.is_feature):
         if qrels is not None and relevant is not None:
             _check_features([run for run in runs if run.source == source and not run.as_is], qrels, relevant)
@@ -97,7 +97,7 @@ def copies_the_judgments(run: Run, qrels: Qrels) -> bool:
     """Return True if the run's scores look like labels, and nearly every document scored above 0 is relevant."""
     if not run.as_is and _FEWEST_COPIED_ROWS <= len(run) <= len(qrels):
         if run.order.values == "places":
-            return run.pair_hashes.sort().equals(qrels.pair_hashes.filter(qrels.values > 0).sort())
+            return run.pair_hashes.sort().equals(relevant_pairs(qrels).sort())
         if np.array_equal(run.values, qrels.values) and run.pair_hashes.equals(qrels.pair_hashes):
             return True
     if not has_labels_as_scores(attrs.evolve(run, tag="")):
@@ -105,7 +105,7 @@ def copies_the_judgments(run: Run, qrels: Qrels) -> bool:
     values = run.values if run.order.values == "scores" and not run.distances else -run.values
     judged = np.array([topic in qrels.spans for topic in run.topics])[run.topic_of_row]
     claimed = run.pair_hashes.filter(judged & (values > 0))
-    right = claimed.is_in(qrels.pair_hashes.filter(qrels.values > 0).implode()).sum()
+    right = claimed.is_in(relevant_pairs(qrels).implode()).sum()
     return right >= max(3, 0.9 * len(claimed))
 
 

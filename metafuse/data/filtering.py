@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from metafuse.components.parameters import ParameterError
-from metafuse.data.tables import Qrels, Run
+from metafuse.data.tables import Qrels, Run, records_of, relevant_pairs, with_records
 from metafuse.errors import InputError, quoted
 from metafuse.io.columns import is_header
 from metafuse.io.formats import is_plain_text, qrels_records, run_records
@@ -24,17 +24,23 @@ def filtered(runs: list[Run], qrels: Qrels | None, reading: Reading) -> tuple[li
     """Apply the options `chunks` and `drop` to the runs, and return them with any warnings."""
     pairs = {path: _pairs_in(path, reading) for path in reading.drop_files}
     separators, notes = _separators(runs, qrels, reading)
-    unused, kept = set(pairs), []
-    for run in runs:
-        # A file may name chunks or documents, so its pairs are dropped both before and after the ids are cut.
-        for separator in [None, separators[run.name]] if run.name in separators else [None]:
-            run = _as_documents(run, separator) if separator else run
-            if SELF in reading.dropped:
-                run = _with_rows(run, _records(run).filter(pl.col("topic") != pl.col("document")))
-            for path, listed in pairs.items():
-                size, run = len(run), _with_rows(run, _records(run).join(listed, ["topic", "document"], how="anti"))
-                unused -= {path} if len(run) < size else set()
-        kept.append(run)
+    unused = set(pairs)
+
+    def without_dropped(run: Run) -> Run:
+        if SELF in reading.dropped:
+            run = _keeping(run, records_of(run).filter(pl.col("topic") != pl.col("document")))
+        for path, listed in pairs.items():
+            rows = records_of(run).join(listed, ["topic", "document"], how="anti")
+            if rows.height < len(run):
+                unused.discard(path)
+            run = _keeping(run, rows)
+        return run
+
+    # A file may name chunks or documents, so its pairs are dropped both before and after the ids are cut.
+    kept = [
+        without_dropped(_as_documents(run, separators[run.name])) if separators.get(run.name) else run
+        for run in map(without_dropped, runs)
+    ]
     notes += [f"{path}: no run lists any of its documents for the same topic, so none is dropped" for path in unused]
     return kept, notes
 
@@ -46,9 +52,7 @@ def finds_itself(run: Run, qrels: Qrels | None) -> str | None:
     if 2 * own.sum() <= len(own) or len(own) < 2:
         return None
     if qrels is not None:
-        own = (
-            own & ~run.pair_hashes.gather(first).is_in(qrels.pair_hashes.filter(qrels.values > 0).implode()).to_numpy()
-        )
+        own = own & ~run.pair_hashes.gather(first).is_in(relevant_pairs(qrels).implode()).to_numpy()
     if 2 * own.sum() <= len(own):
         return None
     return (
@@ -91,20 +95,15 @@ def _cut(ids: pl.Series, separator: str) -> pl.Series:
 
 
 def _as_documents(run: Run, separator: str) -> Run:
-    rows = _records(run).with_columns(document=_cut(run.documents, separator))
+    rows = records_of(run).with_columns(document=_cut(run.documents, separator))
     best = rows.unique(["topic", "document"], keep="first", maintain_order=True)
-    return attrs.evolve(_with_rows(run, best), chunks=separator)
+    return attrs.evolve(_keeping(run, best), chunks=separator)
 
 
-def _records(run: Run) -> pl.DataFrame:
-    return run.to_polars().select(topic="query_id", document="doc_id", value="score")
-
-
-def _with_rows(run: Run, rows: pl.DataFrame) -> Run:
+def _keeping(run: Run, rows: pl.DataFrame) -> Run:
     if not rows.height:
         raise ParameterError("drop", f"it removes every hit of {run.label}")
-    new = Run.from_records(run.name, rows)
-    return attrs.evolve(run, topics=new.topics, bounds=new.bounds, documents=new.documents, values=new.values)
+    return with_records(run, rows)
 
 
 def _pairs_in(path: str, reading: Reading) -> pl.DataFrame:

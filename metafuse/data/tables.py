@@ -249,11 +249,8 @@ class Run(TopicTable):
         """Return the run with its scores treated as distances, and so negated. A second call changes nothing."""
         if self.distances or self.order.values != "scores":
             return attrs.evolve(self, distances=True)
-        rows = self.to_polars().select(topic="query_id", document="doc_id", value=0.0 - pl.col("score"))
-        turned = Run.from_records(self.name, rows)
-        return attrs.evolve(
-            self, documents=turned.documents, values=turned.values, distances=True, order=self.order.negated()
-        )
+        turned = with_records(self, records_of(self).with_columns(value=0.0 - pl.col("value")))
+        return attrs.evolve(turned, distances=True, order=self.order.negated())
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
@@ -282,3 +279,18 @@ class Qrels(TopicTable):
     def to_polars(self) -> pl.DataFrame:
         """Return a frame of `query_id`, `doc_id` and `relevance`, which holds integers if all labels are whole."""
         return super().to_polars().cast({self.value_column: pl.Int64 if are_whole(self.values) else pl.Float64})
+
+
+def records_of(run: Run) -> pl.DataFrame:
+    return run.to_polars().select(topic="query_id", document="doc_id", value="score")
+
+
+def with_records(run: Run, rows: pl.DataFrame) -> Run:
+    """Return the run with other records, ranked again. What is known about its source is kept."""
+    new = Run.from_records(run.name, rows)
+    return attrs.evolve(run, topics=new.topics, bounds=new.bounds, documents=new.documents, values=new.values)
+
+
+def relevant_pairs(qrels: Qrels) -> pl.Series:
+    """Return the `pair_hashes` of the judgments whose label is above 0."""
+    return qrels.pair_hashes.filter(qrels.values > 0)

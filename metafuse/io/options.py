@@ -132,6 +132,11 @@ def plain(header: Iterable[object]) -> list[str]:
     return [re.sub(r"[\W_]", "", str(name)).lower() for name in header]
 
 
+def column_option(role: str, name: object) -> str:
+    """Return the option that gives a column its role, as a message suggests it."""
+    return f"--column {quoted(f'{role}={name}')}"
+
+
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Return True if the name matches a pattern. Only * and ? are wildcards, as run names may contain brackets."""
     return any(fnmatch.fnmatchcase(name, pattern.replace("[", "[[]")) for pattern in patterns)

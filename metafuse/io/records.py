@@ -28,11 +28,14 @@ import polars as pl
 
 from metafuse.errors import InputError, counted, quoted
 from metafuse.io.options import Reading
+from metafuse.io.sources import CONFLICT_MARKERS, MERGE_CONFLICT
 
 SKIP_ADVICE = "To drop such lines, use --on-bad-line skip (on_bad_line in a scenario or in Python)."
 RIVAL = "rival "
 """The prefix on the name of each additional column that could be the score."""
 MAX_LABEL, HIGHEST_USUAL_LABEL = 1_000_000, 10
+PLACE = pl.int_range(1, pl.len() + 1).over("topic").cast(pl.Float64)
+"""Each record's place among those of its topic, counted from 1."""
 _VALUE = pl.col("value")
 _FRACTIONAL = (_VALUE.floor() != _VALUE) | _VALUE.is_infinite()
 _MOST_LABELS_SHOWN = 8
@@ -124,8 +127,8 @@ def number(text: pl.Expr) -> pl.Expr:
 def merge_conflict(first_field: pl.Expr) -> Check:
     return Check(
         "merge-conflict marker",
-        first_field.is_in(["<<<<<<<", "=======", ">>>>>>>", "|||||||"]),
-        lambda _: "a merge-conflict marker; the file holds two versions of itself",
+        first_field.is_in([*CONFLICT_MARKERS, "|||||||"]),
+        lambda _: MERGE_CONFLICT,
     )
 
 

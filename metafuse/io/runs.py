@@ -7,8 +7,8 @@ import polars as pl
 
 from metafuse.errors import quoted
 from metafuse.io.columns import is_like_a_score, names_runs
-from metafuse.io.options import OTHER_INTERFACES, Reading
-from metafuse.io.records import RIVAL, Check, Faults, Role, without_repeats
+from metafuse.io.options import OTHER_INTERFACES, Reading, column_option
+from metafuse.io.records import PLACE, RIVAL, Check, Faults, Role, without_repeats
 
 MAX_RUNS, _MOST_RUNS_SUGGESTED = 1000, 20
 
@@ -62,9 +62,7 @@ def _holds_several(rows: pl.DataFrame, faults: Faults) -> bool:
 
 def _ordered(name: str | None, rows: pl.DataFrame, faults: Faults, reading: Reading) -> RunRecords:
     if name is not None and faults.origin == "list":
-        rows = rows.with_columns(
-            value=pl.int_range(-1, -pl.len().cast(pl.Int64) - 1, -1).over("topic").cast(pl.Float64)
-        )
+        rows = rows.with_columns(value=-PLACE)  # places were counted before the runs were divided
     if reading.distances and faults.role == "score":
         rows = rows.with_columns(value=0.0 - pl.col("value"))
     rows = without_repeats(rows, faults.role, faults)
@@ -91,12 +89,12 @@ def _check_rivals(rows: pl.DataFrame, faults: Faults, reading: Reading) -> None:
         # A distance or rank that rises steadily as the score falls gives the same ranking, so it is no conflict.
         if rises and (falls or (is_like_a_score(other) and not reading.distances)):
             name = shlex.quote(faults.name)
-            first = f"--by-rank {name}" if faults.role == "rank" else f"--column {quoted(f'score={ours}')}"
+            first = f"--by-rank {name}" if faults.role == "rank" else column_option("score", ours)
             lower = "" if is_like_a_score(other) else f" --distances {name}"
             raise faults.refusal(
                 None,
                 f"the columns {quoted(ours)} and {quoted(other)} give different rankings; choose one with {first} or "
-                f"--column {quoted(f'score={other}')}{lower}. {OTHER_INTERFACES}",
+                f"{column_option('score', other)}{lower}. {OTHER_INTERFACES}",
             )
 
 
@@ -106,7 +104,7 @@ def _by_rank(rows: pl.DataFrame, faults: Faults) -> pl.DataFrame:
     If there is no usable rank column, use the row order when it agrees with the scores, or else the values themselves
     when they look like ranks.
     """
-    value, rank, row = pl.col("value"), pl.col("rank"), pl.int_range(1, pl.len() + 1).over("topic").cast(pl.Float64)
+    value, rank = pl.col("value"), pl.col("rank")
 
     def always(condition: pl.Expr) -> bool:
         return bool(rows.select(condition.fill_null(False).all()).item())
@@ -116,7 +114,7 @@ def _by_rank(rows: pl.DataFrame, faults: Faults) -> pl.DataFrame:
     if faults.role == "score" and always(rank == rank.floor()) and _differ(rows, "rank"):
         return rows.with_columns(value=0.0 - rank)
     if always((value.diff().fill_null(0).fill_nan(0) <= 0).over("topic")):
-        return rows.with_columns(value=-row)
+        return rows.with_columns(value=-PLACE)
     if always((value == value.floor()) & value.min().over("topic").is_between(0, 1)):
         return rows.with_columns(value=0.0 - value)
     raise faults.refusal(None, "it has no ranks to be ordered by, and its rows are not in the order of its scores")

@@ -24,6 +24,8 @@ ALWAYS_ALLOWED = 64 << 20
 # The size of a pipe cannot be checked in advance, so reading must stop while its content still fits in memory.
 MAX_PIPED_SIZE, MAX_PIPED_LINES = 512 << 20, 10_000_000
 _BLOCK = 4 << 20
+CONFLICT_MARKERS = ("<<<<<<<", "=======", ">>>>>>>")
+MERGE_CONFLICT = "a merge-conflict marker; the file holds two versions of itself"
 
 
 PathLike: TypeAlias = str | os.PathLike[str]

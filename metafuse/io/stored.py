@@ -6,7 +6,7 @@ from typing import Any
 
 from metafuse.errors import InputError, quoted
 from metafuse.io.output import write_text
-from metafuse.io.sources import PathLike, Source
+from metafuse.io.sources import CONFLICT_MARKERS, MERGE_CONFLICT, PathLike, Source
 
 _ONE_LINE = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
@@ -52,8 +52,8 @@ def parse_json(text: str, label: str, line: int = 1, **options: Callable[..., An
         return json.loads(text, **options)  # type: ignore[arg-type]
     except json.JSONDecodeError as error:
         place = f"{label}, line {line + error.lineno - 1}"
-        if text.startswith(("<<<<<<<", "=======", ">>>>>>>"), error.pos):
-            raise InputError(f"{place}: a merge-conflict marker; the file holds two versions of itself") from None
+        if text.startswith(CONFLICT_MARKERS, error.pos):
+            raise InputError(f"{place}: {MERGE_CONFLICT}") from None
         raise InputError(f"{place}: not valid JSON at column {error.colno} ({error.msg})") from None
     except RecursionError:
         raise InputError(f"{label}: the JSON is nested deeper than the limit of some hundred levels") from None

@@ -5,7 +5,7 @@ import polars as pl
 from metafuse.errors import counted, quoted, some
 from metafuse.io.columns import Columns
 from metafuse.io.options import plain
-from metafuse.io.records import Faults, gathered, screened
+from metafuse.io.records import PLACE, Faults, gathered, screened
 
 _ENCLOSED = r"(?s)^(?:\[.*\]|\(.*\)|\{.*\})$"
 _QUOTED = r"""(?:"[^"]*"|'[^']*')"""
@@ -22,7 +22,7 @@ def table_records(rows: pl.DataFrame, columns: Columns, faults: Faults, *, liste
         rows = rows.with_columns(rank=pl.lit(None, pl.Float64))
     if columns.value is None:
         rows, faults.origin = rows if listed else _with_ids_apart(rows, columns, faults), "list"
-        place = pl.lit(1.0) if columns.role == "label" else pl.int_range(1, pl.len() + 1).over("topic").cast(pl.Float64)
+        place = pl.lit(1.0) if columns.role == "label" else PLACE
         value = pl.when(pl.col("document").is_not_null()).then(place)
         rows = rows.with_columns(text=value, value=value)
     if rows["text"].has_nulls():

@@ -11,7 +11,7 @@ import polars as pl
 from metafuse.io.formats.nested import Flat, flattened, is_value, read_flat, read_objects
 from metafuse.io.formats.nesting import Repeating, examples_in, list_key
 from metafuse.io.records import Faults
-from metafuse.io.sources import Block, Source
+from metafuse.io.sources import CONFLICT_MARKERS, MERGE_CONFLICT, Block, Source
 from metafuse.io.stored import parse_json
 
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*[\[{"\]])')
@@ -159,8 +159,8 @@ def _parsed(block: Block, faults: Faults, keep_repeats: bool) -> tuple[list[Any]
             records.append(decode(text))
             lines.append(line)
         except (ValueError, RecursionError) as error:
-            if text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
-                cause = "a merge-conflict marker; the file holds two versions of itself"
+            if text.startswith(CONFLICT_MARKERS):
+                cause = MERGE_CONFLICT
             else:
                 cause = f"not valid JSON ({getattr(error, 'msg', 'beyond the limits')}); the line may be truncated"
             bad.append((line, cause))

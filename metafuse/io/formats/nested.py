@@ -21,6 +21,7 @@ from metafuse.io.columns import DOCUMENT_IDS, find_column, find_role, is_read
 from metafuse.io.formats import nesting
 from metafuse.io.formats.frames import read_frame
 from metafuse.io.formats.nesting import CONTAINERS, keys_and_values
+from metafuse.io.options import column_option
 from metafuse.io.records import Faults
 
 MAX_KEYS = 1000
@@ -93,7 +94,8 @@ def flattened(records: list[Any], lines: Sequence[int], faults: Faults, *, qrels
         records, lines = _as_records(records, lines, faults, qrels)
     examples = nesting.examples_in(records[:_SAMPLED])
     if path := nesting.inner_topic(examples, faults):
-        name = "{}.{}".format(*path) if faults.reading.names_column("topic", "{}.{}".format(*path)) else "qid"
+        dotted = "{}.{}".format(*path)
+        name = dotted if faults.reading.names_column("topic", dotted) else "qid"
         inner = (each if isinstance(each := record.get(path[0]), Mapping) else {} for record in records)
         records = [{**record, name: each.get(path[1])} for record, each in zip(records, inner, strict=True)]
         examples = nesting.examples_in(records[:_SAMPLED])
@@ -106,13 +108,13 @@ def flattened(records: list[Any], lines: Sequence[int], faults: Faults, *, qrels
             return _by_topic(topics, lists, places, faults, qrels)
     key = nesting.list_key(examples, faults, qrels=qrels)
     if key is None:
-        return Flat(pl.DataFrame(columns_of(records, faults)), pl.Series(np.asarray(lines, np.uint32)))
+        return Flat(pl.DataFrame(_columns_of(records, faults)), pl.Series(np.asarray(lines, np.uint32)))
     scalars = [name for name, value in examples.items() if not isinstance(value, CONTAINERS)]
     if (topic := nesting.topic_key(scalars, faults)) is None:
         raise faults.refusal(
             None,
             f"no key for the topic (qid, query_id, query) among {some(map(quoted, examples), 20)}; "
-            f"name it, as in --column {quoted('topic=' + str(next(iter(scalars), 'NAME')))}",
+            f"name it, as in {column_option('topic', next(iter(scalars), 'NAME'))}",
         )
     run = find_role(scalars, "run", faults.reading)
     shared = {topic if faults.reading.names_column("topic", topic) else "qid": topic}
@@ -239,7 +241,7 @@ def _hit_columns(hits: list[Any], faults: Faults, qrels: bool) -> dict[str, pl.S
     # Engines give a null score when they sort by something else, and some clients leave the id null.
     columns = {
         name: column
-        for name, column in columns_of(hits, faults).items()
+        for name, column in _columns_of(hits, faults).items()
         if column.dtype == pl.Null or not column.is_null().all() or (qrels and is_value(name, faults))
     }
     names, reading = list(columns), faults.reading
@@ -252,7 +254,7 @@ def _hit_columns(hits: list[Any], faults: Faults, qrels: bool) -> dict[str, pl.S
     return columns
 
 
-def columns_of(records: list[Any], faults: Faults, prefix: str = "") -> dict[str, pl.Series]:
+def _columns_of(records: list[Any], faults: Faults, prefix: str = "") -> dict[str, pl.Series]:
     """Return a column for each key. The keys of an inner object get dotted names, such as `metadata.doc_id`."""
     keys = dict.fromkeys(itertools.chain.from_iterable(records))
     if len(keys) > MAX_KEYS:
@@ -264,7 +266,7 @@ def columns_of(records: list[Any], faults: Faults, prefix: str = "") -> dict[str
         name = f"{prefix}{key}"
         if isinstance(examples.get(key), Mapping) and prefix.count(".") < _DEEPEST_KEY:
             inner = [each if isinstance(each := record.get(key), Mapping) else {} for record in records]
-            columns |= columns_of(inner, faults, f"{name}.")
+            columns |= _columns_of(inner, faults, f"{name}.")
         elif is_read(name, faults.reading):
             convert = _values if is_value(name, faults) else _ids
             columns[name] = convert([record.get(key) for record in records])

@@ -10,7 +10,7 @@ import numpy as np
 
 from metafuse.errors import InputError, quoted, some
 from metafuse.io.columns import JUDGED, RETRIEVED, TOPIC_IDS, TOPIC_NAMES, find_column, find_role, is_header
-from metafuse.io.options import plain
+from metafuse.io.options import column_option, plain
 from metafuse.io.records import Faults
 
 CONTAINERS = (Mapping, list, tuple, set, frozenset, np.ndarray)
@@ -72,7 +72,7 @@ def unwrapped(data: Any, faults: Faults, *, qrels: bool) -> Any:
     raise faults.refusal(
         None,
         f"several places could be meant: {some(map(quoted, places))}; "
-        f"name one, as in --column {quoted(f'document={next(iter(places))}')}",
+        f"name one, as in {column_option('document', next(iter(places)))}",
     )
 
 
@@ -141,7 +141,7 @@ def list_key(record: Mapping[Any, Any], faults: Faults, *, qrels: bool, guess: b
         raise faults.refusal(
             None,
             f"several keys could list the documents: {some(map(quoted, keys))}; "
-            f"name one, as in --column {quoted(f'document={keys[0]}')}",
+            f"name one, as in {column_option('document', keys[0])}",
         )
     return keys[0] if keys else None
 
@@ -153,7 +153,7 @@ def is_other_side(key: Any, faults: Faults, *, qrels: bool) -> bool:
 
 def wrong_side(key: Any, faults: Faults, *, qrels: bool) -> InputError:
     holds, wanted = ("results", "judgments") if qrels else ("judgments", "results")
-    option = f"--column {quoted(f'document={key}')}"
+    option = column_option("document", key)
     return faults.refusal(None, f"{quoted(key)} lists {holds}; if it does list {wanted}, give {option}")
 
 
@@ -168,12 +168,12 @@ def value_keys(record: Mapping[Any, Any], documents: Any, faults: Faults, *, qre
     wanted = ["score", "distance", "rank"] if not qrels else [] if has_results else ["label", "score"]
     keys = {key: found for key in lists if (found := _role_of_list(key, record)) in wanted and found}
     if len(set(keys.values())) < len(keys):
-        advice = f"name one, as in --column {quoted(f'{role}={next(iter(keys))}')}"
+        advice = f"name one, as in {column_option(role, next(iter(keys)))}"
         raise faults.refusal(None, f"several keys could hold the {role}s: {some(map(quoted, keys))}; {advice}")
     # Ignoring a list of labels with an unknown name would make every listed document relevant.
     unknown = [key for key in lists if _is_filled(record[key]) and _is_numeric(key, record[key]) and not _side(key)]
     if qrels and unknown and not keys and not says_relevant(documents):
-        option = f"--column {quoted(f'label={unknown[0]}')}"
+        option = column_option("label", unknown[0])
         raise faults.refusal(None, f"{quoted(unknown[0])} may hold labels; if so, give {option}, and if not, remove it")
     return keys
 
