@@ -168,8 +168,10 @@ class Commands(click.Group):
         except MetafuseError as error:
             say("error", error)
             context.exit(self.BAD_INPUT if isinstance(error, InputError) else self.FAILED)
-        # Commands exit through click, so only a plugin can have raised this.
         except SystemExit as error:
+            if isinstance(error.__context__, BrokenPipeError):  # rich exits like this when `head` stops reading
+                raise
+            # Commands exit through click, so any other exit comes from a plugin.
             say("error", f"a plugin called sys.exit({error.code!r}) before the command had finished")
             context.exit(self.FAILED)
         except KeyboardInterrupt:

@@ -107,3 +107,12 @@ def test_trec_output_follows_trec_eval(metafuse):
     Path("qrels.txt").write_text("1 0 a 1\n1 0 b 2\n")
     Path("renamed").write_text("1 Q0 a 1 2 t\n1 Q0 b 2 1 t\n")
     assert lines("-m", "rbp") == [["rbp", "all", f"{0.1 * (1 / 2 + 0.9):.4f}"]]
+
+
+def test_a_closed_pipe_is_not_blamed_on_a_plugin(files):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as closed:
+        command = [sys.executable, "-m", "metafuse", "eval", "qrels.txt", "runs"]
+        result = subprocess.run(command, stdout=closed, stderr=subprocess.PIPE, text=True, check=False)
+    assert (result.returncode, result.stderr) == (1, "")
