@@ -1,5 +1,6 @@
 """Where users wait, against release 0.1.0, which is installed from this repository's history."""
 
+import compileall
 import contextlib
 import os
 import resource
@@ -52,6 +53,8 @@ def main(data: Path) -> None:
         for count in (11, 110):
             inputs = [f"{count}.json", f"{count}/qrels", f"{count}/runs"]
             tasks[f"`explain` of a sum of {count} runs"] = ["explain", *inputs, "--folds=0"]
+        for package in ("metafuse", "plugins"):  # as pip has done for the release
+            compileall.compile_dir(repository / package, quiet=2)
         for path in ("old", ""):  # compile the kernels
             _seconds(next(iter(tasks.values())), path)
         print_table(["Task", "0.1.0", "Now", "Ratio", "Ratio of CPU time"], (_row(*each) for each in tasks.items()))

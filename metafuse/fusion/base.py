@@ -10,7 +10,10 @@ from metafuse.arrays import Floats
 from metafuse.fusion.normalizing import Candidates, Normalizer, State, are_stackable, stackable
 
 if TYPE_CHECKING:  # serving a model must not load the readers
+    from metafuse.data.pool import Pool
     from metafuse.fusion.training_topics import Training
+
+_FEW_DOCUMENTS = 1000
 
 
 @attrs.frozen(kw_only=True)
@@ -47,8 +50,8 @@ class Fusion:
         """Return the normalizer that this fusion always uses, or None to let the user choose."""
         return None
 
-    def limitation(self) -> str | None:
-        """Return a warning if something on this machine, such as a missing library, limits what can be learned."""
+    def limitation(self, pool: "Pool") -> str | None:
+        """Return a warning if something on this machine, such as a missing library, limits learning from `pool`."""
         return None
 
     def fit(self, training: "Training") -> State:
@@ -147,6 +150,8 @@ def takes_stacks(fusion: Fusion) -> bool:
 
 def weighted_sum(terms: Floats, weights: Sequence[float] | Floats) -> Floats:
     # Add one run at a time. A BLAS product could give equal rows different sums, depending on their positions.
+    if 1 < len(terms) < _FEW_DOCUMENTS and len(weights) == terms.shape[1]:  # the same additions, in fewer calls
+        return np.asarray(np.multiply(terms.T, np.array(weights)[:, None], order="C").sum(axis=0, initial=0))
     total = np.zeros(len(terms))
     for weight, column in zip(weights, terms.T, strict=True):
         total += weight * column

@@ -80,7 +80,7 @@ def validate_and_fit(
     """Cross-validate, then fit on all topics. If `folds` is None, use five, or fewer if topics are scarce."""
     check_whole("seed", seed, 0)
     check_learnable(pool, method.measure, method.measure_name)
-    warn(filter(None, [method.fusion.limitation()]))
+    warn(filter(None, [method.fusion.limitation(pool)]))
     asked, method = method.window, method.for_lists_of(pool)
     if asked and asked > (longest := (method.engine and method.window) or pool.longest_list):
         warn([f"some lists end after {longest:,} documents, so training cannot see a window of {asked:,}"])

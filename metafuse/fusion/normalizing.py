@@ -4,13 +4,13 @@
 """
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
 
-from metafuse.arrays import Flags, Floats, Ints, by_length
+from metafuse.arrays import Flags, Floats, Ints, by_length, places_in
 from metafuse.components.parameters import param
 from metafuse.errors import InputError, MetafuseError, PluginError, blaming, explained, quoted
 from metafuse.io.options import OTHER_INTERFACES
@@ -172,7 +172,7 @@ class Candidates:
         {'q1': {'b': 2.5, 'a': 1.5, 'c': 1.0}}
     """
 
-    __slots__ = ("_fitted", "_normalizer", "_unfitted", "_values", "names", "pooled", "stack")
+    __slots__ = ("_fitted", "_normalizer", "_ranks", "_unfitted", "_values", "names", "pooled", "stack")
 
     def __init__(
         self,
@@ -185,6 +185,7 @@ class Candidates:
         self.names, self.pooled, self.stack = names, pooled, stack if stack and len(stack.ids) > 1 else None
         self._normalizer, self._fitted = normalizer, fitted
         self._values: Floats | None = None
+        self._ranks: Floats | None = None
         self._unfitted: dict[Normalizer, Floats] = {}
 
     def __len__(self) -> int:
@@ -200,10 +201,21 @@ class Candidates:
     @property
     def listed(self) -> Flags:
         """The matrix that says whether each run lists each document."""
-        by_run = np.zeros((len(self.names), len(self)), bool)
-        for flags, rows in zip(by_run, self.pooled.rows, strict=True):
-            flags[rows] = True
-        return by_run.T
+        return self._spread([True] * len(self.names), False)
+
+    @property
+    def ranks(self) -> Floats:
+        """The matrix of ranks, counted from 1. Where a run does not list a document, it holds infinity."""
+        if self._ranks is None and self.stack:
+            self._ranks = self._spread((places_in(each) + 1 for each in self.stack.list_bounds), np.inf)
+        elif self._ranks is None:
+            self._ranks = self._spread((np.arange(1.0, len(each) + 1) for each in self.pooled.rows), np.inf)
+        return self._ranks
+
+    @property
+    def scores(self) -> Floats:
+        """The matrix of the runs' own scores, with distances negated. An unlisted document has NaN."""
+        return self._spread(self.pooled.scores, np.nan)
 
     @property
     def votes(self) -> Ints:
@@ -215,6 +227,12 @@ class Candidates:
         if normalizer not in self._unfitted:
             self._unfitted[normalizer] = self._matrix(normalizer, {})
         return self._unfitted[normalizer]
+
+    def _spread(self, lists: Iterable[Any], absent: float) -> np.ndarray:
+        by_run = np.full((len(self.names), len(self)), absent)
+        for column, rows, values in zip(by_run, self.pooled.rows, lists, strict=True):
+            column[rows] = values
+        return by_run.T
 
     def _matrix(self, given: Normalizer, fitted: Mapping[str, State]) -> Floats:
         by_run = np.zeros((len(self.names), len(self)))

@@ -8,6 +8,11 @@ import pytest
 import metafuse as mf
 import oracles
 from metafuse.components.registry import registry_with
+from metafuse.data.pool import Pool
+from metafuse.fusion.method import Method
+from metafuse.fusion.methods import auto
+from metafuse.fusion.methods.normalizers import MinMax
+from metafuse.fusion.training_topics import Training
 
 pytestmark = pytest.mark.filterwarnings("ignore::metafuse.InputWarning")
 
@@ -35,6 +40,54 @@ def test_with_few_topics_auto_stays_near_combsum():
     few = mf.train(qrels.only("123"), runs)
     assert "plain CombSUM" in few.summary["choice"]
     assert few.fuse(runs).documents.equals(mf.fuse(runs).documents)
+
+
+def telling_lists(topics, seed):
+    """A useful run, one that lists only wrong answers, and one whose single hit is right if its score is high."""
+    rng, qrels, runs = np.random.default_rng(seed), {}, {"useful": {}, "spam": {}, "sure": {}}
+    for topic in map(str, range(topics)):
+        documents, is_sure = [f"D{n}" for n in rng.permutation(100)[:12]], rng.random() < 0.5
+        qrels[topic] = dict.fromkeys(documents[:3], 1)
+        runs["useful"][topic] = {each: rng.normal() + (place < 3) for place, each in enumerate(documents)}
+        runs["spam"][topic] = {each: rng.random() for each in documents[3:8]}
+        runs["sure"][topic] = {documents[0 if is_sure else 11]: rng.random() + 10 * is_sure}
+    return qrels, runs
+
+
+def test_on_short_lists_auto_learns_from_absence_and_from_the_runs_own_scores():
+    model = mf.Model.from_dict(json.loads(json.dumps(mf.train(*telling_lists(120, 0), evaluations=200).to_dict())))
+    _, unseen = telling_lists(40, 1)
+    for topic, fused in model.fuse(unseen).to_dict().items():
+        lists = {name: run[topic] for name, run in unseen.items()}
+        [(hit, score)] = lists["sure"].items()
+        assert (hit in list(fused)[:3]) == (score > 10)
+        assert not set(list(fused)[:3]) & set(lists["spam"])
+        assert model.serve(lists) == list(fused.items())
+    # Scores beyond those of training all count alike, so they cannot outweigh everything else.
+    assert model.serve(lists | {"sure": {hit: 1e4}}) == model.serve(lists | {"sure": {hit: 1e300}})
+
+
+def test_auto_takes_only_the_trees_that_the_data_can_support():
+    def usable(**shape):
+        pool = Pool.align(*reversed(mf.simulate(runs=2, **shape)))
+        search = Method.of(registry_with()).weight_search()
+        return auto._usable_experts(Training(pool, MinMax(), search))[4:]
+
+    assert usable(topics=45, depth=50, relevant=10) == ["unconstrained"]
+    assert usable(topics=45, depth=300, relevant=10) == ["trees"]
+    assert usable(topics=30, depth=50, relevant=20) == ["trees"]
+    assert usable(topics=45, depth=50, relevant=2) == []
+
+
+def test_a_fusion_sees_ranks_and_own_scores():
+    class Spy(mf.Fusion):
+        def score(self, state, topic):
+            seen.extend(zip(topic.ranks.tolist(), np.nan_to_num(topic.scores, nan=99).tolist(), strict=True))
+            return topic.votes
+
+    seen = []
+    mf.fuse({"a": {"1": {"x": 9.0, "y": 7.0}}, "b": {"1": {"y": 0.1, "z": 0.2}}}, Spy(), distances="b")
+    assert sorted(seen) == [([1, np.inf], [9, 99]), ([2, 1], [7, -0.1]), ([np.inf, 2], [99, -0.2])]
 
 
 def test_a_small_subset_keeps_the_useful_runs():

@@ -8,7 +8,7 @@ from scipy import stats
 
 import metafuse as mf
 from metafuse.data import stacks
-from metafuse.fusion.methods import auto
+from metafuse.fusion.methods import auto, experts
 from metafuse.fusion.methods.normalizers import MinMax
 from metafuse.fusion.methods.trees import walk
 from metafuse.measures.comparison import randomisation_test
@@ -87,8 +87,8 @@ def test_a_subclass_of_a_built_in_normalizer_gets_one_list_at_a_time():
 
 
 def test_auto_learns_from_a_sample_of_a_long_log(monkeypatch):
-    sizes, fit = [], auto.fit_experts
-    monkeypatch.setattr(auto, "fit_experts", lambda each, rng: sizes.append(len(each.pool.topics)) or fit(each, rng))
+    sizes, fit = [], experts.fit_on_examples
+    monkeypatch.setattr(experts, "fit_on_examples", lambda *given: sizes.append(given[0].topic[-1] + 1) or fit(*given))
     for name, value in {"_TOPICS_TO_BLEND": 20, "_TOPICS_TO_LEARN": 30, "_FEWEST_GROUPS_SAMPLED": 2}.items():
         monkeypatch.setattr(auto, name, value)
     model = mf.train(*log(), topic_groups="none", evaluations=128)

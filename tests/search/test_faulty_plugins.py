@@ -125,6 +125,7 @@ def test_without_lightgbm_auto_blends_its_other_models(small, metafuse, monkeypa
     from metafuse.fusion.methods.trees import why_no_trees
 
     monkeypatch.setitem(sys.modules, "lightgbm", None)
+    monkeypatch.setattr("metafuse.fusion.methods.auto._FEWEST_RELEVANT_FOR_TREES", 1)
     why_no_trees.cache_clear()
     try:
         said = metafuse("train", "qrels.txt", "runs", "-o", "m.json", "--evaluations", 40)

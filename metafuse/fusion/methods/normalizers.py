@@ -10,7 +10,7 @@ import numpy as np
 from metafuse.arrays import Floats
 from metafuse.components.parameters import param
 from metafuse.errors import InputError
-from metafuse.fusion.normalizing import Example, Normalizer, Ranking, State, stackable
+from metafuse.fusion.normalizing import Candidates, Example, Normalizer, Ranking, State, stackable
 from metafuse.search.variables import Choice
 
 K_CHOICES = Choice(1, 3, 10, 20, 30, 60, 100, 200)
@@ -216,6 +216,11 @@ class Geometric(RankNormalizer):
     @stackable
     def normalize(self, ranking: Ranking) -> Floats:
         return (1 - self.persistence) * np.power(self.persistence, ranking.ranks - 1)
+
+
+def reciprocal_ranks(topic: Candidates, k: float) -> Floats:
+    """Return the matrix that `Reciprocal` gives. This is faster for a fusion that needs several values of `k`."""
+    return 1 / (k + topic.ranks)
 
 
 def unit_range(scores: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from metafuse.arrays import Flags, Floats, Ints, bounds_of, owners_in, places_in
 from metafuse.components.parameters import param
 from metafuse.errors import InputError
-from metafuse.fusion.methods.normalizers import Reciprocal
+from metafuse.fusion.methods.normalizers import reciprocal_ranks
 from metafuse.fusion.methods.sums import CombSum
 from metafuse.fusion.normalizing import Candidates
 from metafuse.logistic import fit_logistic
@@ -53,7 +53,7 @@ class Examples:
         table, label = np.empty((0, 0), np.float32), np.zeros(edges[-1], np.float32)
         for (topic, relevant, bounds), (start, end) in zip(answerable(), itertools.pairwise(edges), strict=True):
             owner, place = owners_in(bounds), places_in(bounds)
-            order = np.lexsort((-topic.under(Reciprocal()).sum(axis=1), owner))
+            order = np.lexsort((-reciprocal_ranks(topic, 60).sum(axis=1), owner))
             found, near = (
                 np.bincount(owner, each, len(bounds) - 1) for each in (relevant, relevant[order] & (place < top))
             )
@@ -68,6 +68,22 @@ class Examples:
             table[start:end] = part
             label[start:end] = np.where(relevant[rows], np.where(labels > 0, labels, 1), 0)
         return cls(table, label > 0, label, owners_in(bounds_of(np.concatenate(sizes))))
+
+    def of_topics(self, chosen: Flags) -> "Examples":
+        """Return the rows of the topics that are marked in `chosen`, which are numbered anew."""
+        kept = self._only(chosen[self.topic])
+        return attrs.evolve(kept, topic=(chosen.cumsum() - 1)[kept.topic])
+
+    def top(self, count: int) -> "Examples":
+        """Return the first `count` rows of each topic."""
+        return self._only(places_in(bounds_of(np.bincount(self.topic))) < count)
+
+    def _only(self, rows: Flags) -> "Examples":
+        if rows.all():
+            return self
+        return Examples(
+            self.features.T.compress(rows, axis=1).T, self.relevant[rows], self.label[rows], self.topic[rows]
+        )
 
 
 @attrs.frozen(kw_only=True)

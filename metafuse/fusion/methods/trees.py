@@ -49,8 +49,13 @@ class LambdaMart(Fusion):
         # Documents that fall into the same leaves get equal scores, so the mean reciprocal rank breaks the tie.
         return walk(state["trees"], features) + 1e-3 * features[:, -2]
 
-    def grow(self, examples: Examples, rng: np.random.Generator, start: Floats | None = None) -> list[Any]:
-        """Train the trees and return them as plain lists. If `start` is given, they learn to correct those scores."""
+    def grow(
+        self, examples: Examples, rng: np.random.Generator, start: Floats | None = None, **changes: Any
+    ) -> list[Any]:
+        """Train the trees and return them as plain lists. If `start` is given, they learn to correct those scores.
+
+        `changes` replace some of LightGBM's settings.
+        """
         if problem := why_no_trees():
             raise MetafuseError(problem)
         import lightgbm
@@ -67,6 +72,7 @@ class LambdaMart(Fusion):
             "min_data_in_leaf": 50,
             "feature_pre_filter": False,
             "max_bin": 63,
+            "bin_construct_sample_cnt": 5000,
             "seed": int(rng.integers(2**31)),
             "num_threads": 1,  # LightGBM's sums, and so its trees, change with the number of threads
             "force_col_wise": True,
@@ -76,7 +82,7 @@ class LambdaMart(Fusion):
         data = lightgbm.Dataset(examples.features, labels[:-1], group=np.bincount(examples.topic), init_score=start)
         return [
             _plain(tree["tree_structure"])
-            for tree in lightgbm.train(settings, data, self.trees).dump_model()["tree_info"]
+            for tree in lightgbm.train(settings | changes, data, self.trees).dump_model()["tree_info"]
         ]
 
     def _features(self, topic: Candidates) -> Floats:

@@ -273,7 +273,7 @@ class FusionStudy(StudyKind):
             return []
         method = self._method(settings)
         check_scaling(self._pool, method.normalizer)
-        return list(filter(None, [method.fusion.limitation()]))
+        return list(filter(None, [method.fusion.limitation(self._pool)]))
 
     def export(self, settings: TomlTable, path: Path, jobs: int) -> str:
         if "best_member" in settings or "model" in settings:
