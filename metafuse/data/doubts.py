@@ -214,15 +214,24 @@ def _position_of_relevant(run: Run, relevant: pl.Series) -> tuple[float, float]:
 
 def _positions_by_topic(run: Run, relevant: pl.Series) -> tuple[Ints, Floats, Floats]:
     """Return the topics that list some relevant documents, their mean position in each, and its variance by chance."""
-    rows = np.flatnonzero(run.pair_hashes.is_in(relevant.implode()).to_numpy())
+    return _positions(run.values, run.bounds, np.flatnonzero(run.pair_hashes.is_in(relevant.implode()).to_numpy()))
+
+
+def lie_low(scores: Floats, bounds: Ints, rows: Ints) -> bool:
+    """Return True if the relevant documents in these rows lie so low that the run may be upside down."""
+    means = _positions(scores, bounds, rows)[1]
+    return bool(len(means) and means.mean() > _UPSIDE_DOWN)
+
+
+def _positions(scores: Floats, bounds: Ints, rows: Ints) -> tuple[Ints, Floats, Floats]:
     # Tied documents all get the middle of their positions, so that the order of their ids does not count as evidence.
-    edges = np.ones(len(run) + 1, bool)
-    edges[1:-1] = run.values[1:] != run.values[:-1]
-    edges[run.bounds] = True
+    edges = np.ones(len(scores) + 1, bool)
+    edges[1:-1] = scores[1:] != scores[:-1]
+    edges[bounds] = True
     ties = np.flatnonzero(edges)
-    tie, topic = np.searchsorted(ties, rows, "right"), np.searchsorted(run.bounds, rows, "right") - 1
-    sizes = np.diff(run.bounds)
-    shares = ((ties[tie - 1] + ties[tie]) / 2 - run.bounds[topic]) / sizes[topic]
+    tie, topic = np.searchsorted(ties, rows, "right"), np.searchsorted(bounds, rows, "right") - 1
+    sizes = np.diff(bounds)
+    shares = ((ties[tie - 1] + ties[tie]) / 2 - bounds[topic]) / sizes[topic]
     found = np.bincount(topic, minlength=len(sizes))
     useful = (found > 0) & (found < sizes)
     means = np.bincount(topic, shares, len(sizes))[useful] / found[useful]

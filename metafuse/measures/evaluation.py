@@ -20,6 +20,7 @@ from metafuse.io.options import Reading, ReadingOptions
 from metafuse.measures import base
 from metafuse.measures.base import Measure
 from metafuse.measures.hits import Hits, Judgments
+from metafuse.measures.plain_dicts import ranked_labels
 from metafuse.measures.spelling import parse_measures
 
 
@@ -210,6 +211,8 @@ def _evaluation(
     options: ReadingOptions,
 ) -> Evaluation:
     parsed = parse_measures(measures, registry or registry_with())
+    if not options and depth is None and (ranked := ranked_labels(qrels, run, parsed.values())):
+        return evaluate_labels(parsed, *ranked)
     judged, runs = read_inputs(qrels, {run_name(run): run}, Reading.of(options))
     [result] = evaluate_runs(judged, [only_run(runs)], parsed, shared_topics=shared_topics, depth=depth).values()
     return result
