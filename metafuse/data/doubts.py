@@ -24,7 +24,7 @@ _UPSIDE_DOWN, _CLEAR_T = 0.6, 4
 # If the gap down to the lowest score is _FAR_OUT times the range of the other scores, min-max normalisation squeezes
 # those into less than a sixth of its scale.
 _FAR_OUT, _VERY_LOW = 5, -99
-_FEWEST_TOPICS, _FEWEST_COPIED_ROWS = 3, 6
+_FEWEST_TOPICS, _FEWEST_COPIED_ROWS, _FEWEST_UNTYPED_ROWS = 3, 6, 50
 QRELS_NAME = re.compile(r"qrel|judg|label|gold|truth|rating|relevan")
 _RUN_NAME = re.compile(r"(?<![a-z])(runs?|results?|predictions?|bm25|dense)(?![a-z])")
 SWAPPED = "Are the arguments swapped? The qrels come first, then the runs"
@@ -47,7 +47,8 @@ def check_not_swapped(qrels: Qrels, run: Run) -> None:
     is_named_qrels = bool(qrels.source and QRELS_NAME.search(qrels.name.lower()))
     if run.as_is or run.tag or run.is_feature or is_named_qrels or run.source == qrels.source != "":
         return
-    if len(run) and len(qrels) and _seem_swapped(qrels, run):
+    # The few numbers that someone types into a dict can look like anything.
+    if len(run) and len(qrels) >= (1 if qrels.source else _FEWEST_UNTYPED_ROWS) and _seem_swapped(qrels, run):
         raise InputError(
             f"{qrels.label} looks like a run, and {run.label} like qrels. {SWAPPED}. "
             f"If they are in the right order, give --as-is {shlex.quote(run.name)}"

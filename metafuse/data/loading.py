@@ -125,7 +125,8 @@ def load_qrels(source: Any, reading: Reading) -> Qrels:
     _check_place(source)
     rows, faults = qrels_records(source, reading)
     name = plain_name(source) if is_path(source) else "qrels"
-    return Qrels.from_records(name, rows, source=faults.label, notes=faults.notes, named_columns=faults.named_columns)
+    file = faults.label if is_path(source) or isinstance(source, Source) else ""
+    return Qrels.from_records(name, rows, source=file, notes=faults.notes, named_columns=faults.named_columns)
 
 
 def load_runs(source: Any, name: str, reading: Reading) -> list[Run]:

@@ -8,6 +8,7 @@ from typing import IO, Literal, TypeAlias, get_args
 
 import polars as pl
 
+from metafuse.arrays import bounds_of, places_in
 from metafuse.errors import InputError, quoted, unknown
 from metafuse.io.output import atomic_output
 from metafuse.io.sources import MAX_LINE, PathLike, plain_name
@@ -84,7 +85,7 @@ def _check_ids(rows: pl.DataFrame, path: PathLike) -> None:
 
 def _write_trec(rows: pl.DataFrame, name: str, file: IO[bytes]) -> None:
     if "score" in rows.columns:
-        rank = pl.int_range(1, pl.len() + 1).over("query_id")
+        rank = pl.Series(places_in(bounds_of(rows["query_id"].rle().struct.field("len").to_numpy())) + 1)
         tag = re.sub(r"[\s\0]+", "_", name) or "metafuse"
         rows = rows.select("query_id", pl.lit("Q0"), "doc_id", rank.alias("rank"), "score", tag=pl.lit(tag))
     else:

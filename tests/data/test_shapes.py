@@ -350,6 +350,14 @@ def test_swapped_arguments_are_refused(form, small, metafuse):
     assert "swapped" in metafuse("eval", "two", "one", "-m", "nDCG", code=2).stderr
 
 
+def test_swapped_dicts_are_refused_but_a_typed_example_is_not(small):
+    qrels, runs = small
+    positive = {topic: {each: 2.0**score for each, score in own.items()} for topic, own in runs[0].to_dict().items()}
+    with pytest.raises(mf.InputError, match="swapped"):
+        mf.evaluate(positive, qrels.to_dict(), "nDCG")
+    assert mf.evaluate({"1": {"a": 0.9, "b": 0.5, "c": 0.1}}, {"1": {"a": 3, "b": 2, "c": 1}}, "nDCG") == {"nDCG": 1}
+
+
 def test_a_swap_that_would_not_read_is_not_suggested(metafuse):
     written("1 0 a 1\n", "one")
     written("1 0 b 1\n", "two")

@@ -43,7 +43,9 @@ def spoil(qrels, run, rng):
         lambda: [each.update({"": each.pop(topic)}) for each in (qrels, run)],
         lambda: rescored(lambda name, each, place: place + 0.5),
         lambda: rescored(lambda name, each, place: 0.5),
-        lambda: rescored(lambda name, each, place: float(len(run[name]) - place)),
+        lambda: [
+            each.update(zip(each, (rng.permutation(len(each)) + 1).tolist(), strict=True)) for each in run.values()
+        ],
         lambda: rescored(lambda name, each, place: rng.random() - qrels[name].get(each, 0)),
         lambda: [listed.update({name: 99.5}) for name, listed in run.items()],
         lambda: [listed.update(dict.fromkeys(listed, 0)) for listed in qrels.values()],
