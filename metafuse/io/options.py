@@ -1,6 +1,7 @@
 """The options that say how runs and qrels are read. The command line, scenarios and Python share them."""
 
 import fnmatch
+import functools
 import math
 import os
 import re
@@ -129,7 +130,12 @@ class ModelReading(Reading):
 
 def plain(header: Iterable[object]) -> list[str]:
     """Return the names of columns in lower case, without spaces and punctuation."""
-    return [re.sub(r"[\W_]", "", str(name)).lower() for name in header]
+    return [_plain_name(str(name)) for name in header]
+
+
+@functools.lru_cache(1024)
+def _plain_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
 
 
 def column_option(role: str, name: object) -> str:

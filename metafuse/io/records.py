@@ -74,6 +74,8 @@ class Faults:
         self.remarks: list[str] = []
         self.any_passed = False
         """Whether an earlier part of the input was good, so that skipping bad lines would leave something."""
+        self.keys_with_value: dict[tuple[Any, ...], bool] = {}
+        """Whether objects with these keys hold a score, rank or label. Every topic of an input may ask this anew."""
         self.skipping = self.reading.on_bad_line == "skip"
         self._dropped: Counter[str] = Counter()
 

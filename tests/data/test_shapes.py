@@ -227,6 +227,14 @@ def test_each_letor_feature_is_a_run(features):
     }
 
 
+@pytest.mark.parametrize(
+    "comment", ["#docid = ", "# docid = ", "# docid : ", "# docid=", "# doc ", "# docid ", "# ", "#"]
+)
+def test_a_letor_comment_names_the_document(comment):
+    written(f"1 qid:7 1:0.5 {comment}d1 inc = 1\n0 qid:7 1:0.2 {comment}d2 inc = 1\n")
+    assert mf.read_qrels("file").to_dict() == {"7": {"d1": 1, "d2": 0}}
+
+
 def test_the_published_aggregation_set_is_refused_until_its_ranks_are_declared(real_data):
     folder = real_data / "mq2008-agg"
     for source in (folder, *folder.iterdir()):

@@ -18,7 +18,7 @@ _START = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*(?:#[^\r\n]*)?[\r\n])*+[ \t]*[^
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _FEATURE = rf"\s+[^\s:#]+:(?:{_NUMBER}|(?i:null|[+-]?inf))"
 _LINE = r"^\s*(?<text>\S+)\s+qid:(?<topic>[^\s#]+)(?<features>[^#]*)(?:#(?<comment>.*))?$"
-_NAMED_ID = r"(?i)(?:\bdoc_?(?:id|no)\s*[=:]|^\s*doc(?:_?id)?\s)\s*(\S+)"
+_NAMED_ID = r"(?i)(?:\bdoc_?(?:id|no)\s*[=:]|^\s*doc(?:_?id)?\s+[=:]?)\s*(\S+)"
 _NO_DOCUMENT = "no comment names the document, as on the other lines; the line may be truncated"
 
 

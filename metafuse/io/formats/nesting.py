@@ -192,8 +192,10 @@ def says_relevant(key: Any) -> bool:
 
 
 def has_value(keys: list[Any], faults: Faults) -> bool:
-    roles = (find_role(keys, role, faults.reading) for role in ("score", "rank", "label"))
-    return any(index is not None for index in (*roles, find_column(keys, "distance")))
+    if (key := tuple(keys)) not in faults.keys_with_value:
+        roles = (find_role(keys, role, faults.reading) for role in ("score", "rank", "label"))
+        faults.keys_with_value[key] = any(index is not None for index in (*roles, find_column(keys, "distance")))
+    return faults.keys_with_value[key]
 
 
 def is_columns(data: Mapping[Any, Any], faults: Faults) -> bool:
