@@ -62,7 +62,7 @@ def judged_pool(
     judged, loaded = read_inputs(qrels, runs, reading or Reading(), jobs)
     check_labels(judged, method.measure.rel)
     base.check_fit(measures or {method.measure_name: method.measure}, judged)
-    warn(coverage_notes(judged, loaded))
+    warn(coverage_notes(judged, loaded, unanswered="fused without it"))
     pool = Pool.checked(loaded, judged, topic_groups)
     check_scaling(pool, method.normalizer)
     return pool
