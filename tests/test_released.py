@@ -36,7 +36,9 @@ def test_a_model_fuses_as_it_did_and_is_saved_whole(name):
     assert fused.documents.to_list() == expected.documents.to_list()
     assert fused.values == pytest.approx(expected.values, rel=1e-9)
     model.save("again.json")
-    assert json.loads(Path("again.json").read_text()) == json.loads(Path(f"models/{name}.json").read_text())
+    again = json.loads(Path("again.json").read_text())
+    assert not again["fusion"].pop("raw_scores", False)  # a parameter that the release did not have
+    assert again == json.loads(Path(f"models/{name}.json").read_text())
 
 
 @pytest.mark.parametrize("name", STUDIES)

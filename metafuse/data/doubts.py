@@ -24,7 +24,7 @@ _UPSIDE_DOWN, _CLEAR_T = 0.6, 4
 # If the gap down to the lowest score is _FAR_OUT times the range of the other scores, min-max normalisation squeezes
 # those into less than a sixth of its scale.
 _FAR_OUT, _VERY_LOW = 5, -99
-_FEWEST_TOPICS, _FEWEST_COPIED_ROWS, _FEWEST_UNTYPED_ROWS = 3, 6, 50
+_FEWEST_TOPICS, _FEWEST_COPIED_ROWS = 3, 6
 QRELS_NAME = re.compile(r"qrel|judg|label|gold|truth|rating|relevan")
 _RUN_NAME = re.compile(r"(?<![a-z])(runs?|results?|predictions?|bm25|dense)(?![a-z])")
 SWAPPED = "Are the arguments swapped? The qrels come first, then the runs"
@@ -47,12 +47,21 @@ def check_not_swapped(qrels: Qrels, run: Run) -> None:
     is_named_qrels = bool(qrels.source and QRELS_NAME.search(qrels.name.lower()))
     if run.as_is or run.tag or run.is_feature or is_named_qrels or run.source == qrels.source != "":
         return
-    # The few numbers that someone types into a dict can look like anything.
-    if len(run) and len(qrels) >= (1 if qrels.source else _FEWEST_UNTYPED_ROWS) and _seem_swapped(qrels, run):
+    if (
+        len(run)
+        and len(qrels)
+        and (qrels.source or _could_be_swapped_in_python(qrels, run))
+        and _seem_swapped(qrels, run)
+    ):
         raise InputError(
             f"{qrels.label} looks like a run, and {run.label} like qrels. {SWAPPED}. "
             f"If they are in the right order, give --as-is {shlex.quote(run.name)}"
         )
+
+
+def _could_be_swapped_in_python(qrels: Qrels, run: Run) -> bool:
+    """Tiny examples and unusual runs are common in Python, so the evidence must be stronger than for files."""
+    return not are_whole(qrels.values) and (run.values.min() == 0 or _tied_share(run) > 0)
 
 
 def _seem_swapped(qrels: Qrels, run: Run) -> bool:
@@ -171,7 +180,7 @@ def _check_features(runs: Sequence[Run], qrels: Qrels, relevant: pl.Series) -> N
     """Judge the features of one LETOR file together, since the short lists of a single one are weak evidence."""
     totals, index = np.zeros((2, len(qrels.topics))), {topic: place for place, topic in enumerate(qrels.topics)}
     for run in runs:
-        topics, means, _ = _positions_by_topic(run, relevant)
+        topics, means, _ = _positions_by_topic(run.values, run.bounds, _rows_of(run, relevant))
         places = [index[run.topics[each]] for each in topics]
         totals[:, places] += [means, np.ones(len(means))]
     means = totals[0][totals[1] > 0] / totals[1][totals[1] > 0]
@@ -192,7 +201,7 @@ def _doubt(run: Run, qrels: Qrels | None, relevant: pl.Series | None) -> str | N
     if run.order.one_score or run.order.mixed:
         # A copy of the judgments is a perfect run in any order.
         return None if qrels is not None and copies_the_judgments(run, qrels) else run.doubt
-    position, t = (0.5, 0.0) if relevant is None else _position_of_relevant(run, relevant)
+    position, t = (0.5, 0.0) if relevant is None else _position_of(run.values, run.bounds, _rows_of(run, relevant))
     if position > _UPSIDE_DOWN and t > _CLEAR_T:
         return (
             f"it seems to be upside down: its relevant documents lie {position:.0%} of the way down its lists on "
@@ -201,11 +210,21 @@ def _doubt(run: Run, qrels: Qrels | None, relevant: pl.Series | None) -> str | N
     return None if t < -_CLEAR_T else run.doubt
 
 
-def _position_of_relevant(run: Run, relevant: pl.Series) -> tuple[float, float]:
-    """Return the mean position of relevant documents (0 is the top, 1 the bottom) and its t statistic against 0.5."""
-    if len(run.topics) < _FEWEST_TOPICS:
+def lie_low(scores: Floats, bounds: Ints, rows: Ints) -> bool:
+    """Return True if the relevant documents, which are in these rows, show that a run is upside down."""
+    position, t = _position_of(scores, bounds, rows)
+    return position > _UPSIDE_DOWN and t > _CLEAR_T
+
+
+def _rows_of(run: Run, pairs: pl.Series) -> Ints:
+    return np.flatnonzero(run.pair_hashes.is_in(pairs.implode()).to_numpy())
+
+
+def _position_of(scores: Floats, bounds: Ints, rows: Ints) -> tuple[float, float]:
+    """Return the mean position of the relevant `rows` (0 is the top, 1 the bottom) and its t statistic against 0.5."""
+    if len(bounds) <= _FEWEST_TOPICS:
         return 0.5, 0.0
-    _, means, random_variances = _positions_by_topic(run, relevant)
+    _, means, random_variances = _positions_by_topic(scores, bounds, rows)
     if len(means) < _FEWEST_TOPICS:
         return 0.5, 0.0
     # A few topics can agree by luck, so use at least the variance that random rankings would have.
@@ -213,18 +232,8 @@ def _position_of_relevant(run: Run, relevant: pl.Series) -> tuple[float, float]:
     return float(means.mean()), float((means.mean() - 0.5) / error)
 
 
-def _positions_by_topic(run: Run, relevant: pl.Series) -> tuple[Ints, Floats, Floats]:
+def _positions_by_topic(scores: Floats, bounds: Ints, rows: Ints) -> tuple[Ints, Floats, Floats]:
     """Return the topics that list some relevant documents, their mean position in each, and its variance by chance."""
-    return _positions(run.values, run.bounds, np.flatnonzero(run.pair_hashes.is_in(relevant.implode()).to_numpy()))
-
-
-def lie_low(scores: Floats, bounds: Ints, rows: Ints) -> bool:
-    """Return True if the relevant documents in these rows lie so low that the run may be upside down."""
-    means = _positions(scores, bounds, rows)[1]
-    return bool(len(means) and means.mean() > _UPSIDE_DOWN)
-
-
-def _positions(scores: Floats, bounds: Ints, rows: Ints) -> tuple[Ints, Floats, Floats]:
     # Tied documents all get the middle of their positions, so that the order of their ids does not count as evidence.
     edges = np.ones(len(scores) + 1, bool)
     edges[1:-1] = scores[1:] != scores[:-1]

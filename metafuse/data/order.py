@@ -35,7 +35,7 @@ class Steps:
 
     @classmethod
     def of(cls, slopes: Floats, starts: Ints) -> "Steps":
-        """Count the steps, given each row's slope (see `_slopes`) and the first row of each list."""
+        """Count the steps, given each row's slope (see `slopes_of`) and the first row of each list."""
         rising, falling = slopes > 0, slopes < 0
         ups, downs = (np.add.reduceat(each, starts, dtype=int) for each in (rising, falling))
         steady = [int(((one >= _STEADY_STEPS) & (other == 0)).sum()) for one, other in [(ups, downs), (downs, ups)]]
@@ -75,8 +75,8 @@ class Order:
             rows = rows.sort("topic", maintain_order=True)
             starts = _list_starts(rows)
         scores, ranks = rows["value"].to_numpy(), rows["rank"].to_numpy()
-        slopes = _slopes(scores, starts)
-        rank_slopes = _slopes(ranks, starts) if _are_ranks(ranks, scores, starts) else np.zeros(len(ranks))
+        slopes = slopes_of(scores, starts)
+        rank_slopes = slopes_of(ranks, starts) if _are_ranks(ranks, scores, starts) else np.zeros(len(ranks))
         return cls(
             values,
             Steps.of(slopes * rank_slopes, starts),
@@ -138,7 +138,7 @@ def _list_starts(rows: pl.DataFrame) -> Ints:
     return np.flatnonzero(topics.ne_missing(topics.shift()).to_numpy())
 
 
-def _slopes(values: Floats, starts: Ints) -> Floats:
+def slopes_of(values: Floats, starts: Ints) -> Floats:
     """Return 1 for each row whose value is above the previous one in its list, -1 if it is below, and otherwise 0."""
     slopes = np.zeros(len(values), np.float32)
     slopes[1:] = (values[1:] > values[:-1]).view(np.int8) - (values[1:] < values[:-1]).view(np.int8)
@@ -167,7 +167,7 @@ def _has_one_score(rows: pl.DataFrame, starts: Ints, slopes: Floats, rank_slopes
     sizes = np.diff(starts, append=rows.height)
     if 20 * np.logical_or.reduceat(slopes != 0, starts).sum() >= (sizes > 1).sum():
         return False
-    ids = _slopes(rows["document"].rank("dense").to_numpy().astype(float), starts)
+    ids = slopes_of(rows["document"].rank("dense").to_numpy().astype(float), starts)
     if rank_slopes.any():
         return bool((ids * rank_slopes > 0).any())
     # Rows that are sorted by id are clearly not a ranking.

@@ -86,7 +86,7 @@ def aligned(
 def check_no_padding(names: Sequence[str], pooled: PooledTopic, as_is: Collection[str]) -> None:
     """Refuse a list that is padded with scores at the limit of a float, as FAISS pads its results."""
     for name, scores in zip(names, pooled.scores, strict=True):
-        if len(scores) > 2 and -np.inf < scores[-1] <= FLOAT_LIMIT < scores[0] and name not in as_is:
+        if len(scores) > 1 and -np.inf < scores[-1] <= FLOAT_LIMIT < scores[0] and name not in as_is:
             raise InputError(
                 f"the list of {quoted(name)} is padded with a score at the limit of a float, which would make its "
                 "other scores all alike; remove such hits, which FAISS gives the id -1"

@@ -50,6 +50,7 @@ class Training:
     normalizer: Normalizer
     search: WeightSearch
     seed: int | Sequence[int] = 0
+    _level: float | None = None
 
     @property
     def names(self) -> Sequence[str]:
@@ -73,7 +74,7 @@ class Training:
     @functools.cached_property
     def level(self) -> float:
         """The lowest label that counts as relevant."""
-        return relevance_level(self.search.measure, self.pool.topics)
+        return relevance_level(self.search.measure, self.pool.topics) if self._level is None else self._level
 
     @functools.cached_property
     def fitted(self) -> dict[str, State]:
@@ -107,8 +108,8 @@ class Training:
         return run_scores(self.pool, self.search.measure, self.search.depth)
 
     def of_topics(self, topics: Iterable[str]) -> "Training":
-        """Return a copy restricted to the topics with these ids, for example to make an inner fold."""
-        return attrs.evolve(self, pool=self.pool.of_topics(topics))
+        """Return a copy with only these topics and the same `level`, for example to make an inner fold."""
+        return attrs.evolve(self, pool=self.pool.of_topics(topics), level=self.level)
 
     def prepared(self, fusion: HasTerms) -> list["PreparedTopic"]:
         """Lay out the fusion's terms for the kernel, topic by topic. Folds share the layouts where they can."""

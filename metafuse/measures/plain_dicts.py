@@ -15,6 +15,7 @@ import numpy as np
 
 from metafuse.arrays import Flags, Floats, Ints, are_whole, bounds_of, by_length, owners_in
 from metafuse.data.doubts import lie_low
+from metafuse.data.order import Order, Steps, slopes_of
 from metafuse.io.columns import is_header
 from metafuse.io.options import Reading
 from metafuse.io.records import HIGHEST_USUAL_LABEL
@@ -37,25 +38,30 @@ def ranked_labels(
         judged, lists = ([each[topic] for topic in topics] for each in (qrels, run))
         if not all(map(_is_keyed_by_ids, [qrels, *judged, *lists])) or _could_be_misread(topics, judged, lists):
             return None
+        kinds = set(map(type, itertools.chain.from_iterable(map(dict.values, lists))))
+        if not (kinds <= {float, int, np.float64} or kinds == {np.float32}):
+            return None
         # These conversions are the fastest that there are, and refuse anything but small labels and real numbers.
         known = _bytes(each.values() for each in judged)
         scores = np.frombuffer(b"".join(struct.pack(f"{len(each)}d", *each.values()) for each in lists))
     except (TypeError, ValueError, OverflowError, struct.error):
         return None
     counts = np.bincount(known)
-    if not 1 < len(counts) <= HIGHEST_USUAL_LABEL + 1 or not np.isfinite(scores).all() or are_whole(scores):
+    if not 1 < len(counts) <= HIGHEST_USUAL_LABEL + 1 or not np.isfinite(scores).all():
         return None
     used = np.flatnonzero(counts).astype(float)
     if any(used[-1] > each.highest_label or not base.located(each, used).any() for each in measures):
         return None
 
     judgments = _highest_first(known, bounds_of(list(map(len, judged))))
+    if all(own.keys().isdisjoint(listed) for own, listed in zip(judged, lists, strict=True)):
+        return None
     if not any(base.located(each, np.zeros(1))[0] for each in measures):  # looking in small dicts is much faster
         judged = [{document: own[document] for document in itertools.compress(own, own.values())} for own in judged]
     bounds, unjudged = bounds_of(list(map(len, lists))), itertools.repeat(_UNJUDGED)
     labels = _bytes(map(own.get, listed, unjudged) for own, listed in zip(judged, lists, strict=True))
     order = _best_first(scores, bounds, lists, labels != _UNJUDGED)
-    if order is None or labels.min() == _UNJUDGED:
+    if order is None:
         return None
     ranked = _LABELS[labels[order]]
     return None if lie_low(scores[order], bounds, np.flatnonzero(ranked > 0)) else (topics, judgments, ranked, bounds)
@@ -79,6 +85,7 @@ def _bytes(parts: Iterable[Iterable[int]]) -> Ints:
 
 
 def _highest_first(labels: Ints, bounds: Ints) -> Judgments:
+    """Sort each topic's labels. A key is the topic's number, followed by the label's eight bits, inverted."""
     keys = np.sort(owners_in(bounds, np.uint32) << 8 | ~labels)
     return Judgments(_LABELS[~keys.astype(np.uint8)], bounds)
 
@@ -88,19 +95,21 @@ def _best_first(scores: Floats, bounds: Ints, lists: list[dict[str, Any]], neede
 
     A tie is broken by the ids only if the rank of one of its documents is `needed`.
     """
-    rises, falls = scores[1:] > scores[:-1], scores[1:] < scores[:-1]
-    rises[bounds[1:-1] - 1] = falls[bounds[1:-1] - 1] = False
-    order, rising = np.arange(len(scores)), np.count_nonzero(rises)
-    if rising > 2 * np.count_nonzero(falls):
-        return None
-    if rising:
+    starts, order = bounds[:-1], np.arange(len(scores))
+    rises = scores[1:] > scores[:-1]
+    rises[starts[1:] - 1] = False
+    if rises.any():
+        # Whole scores that are not in order could be ranks.
+        if are_whole(scores) or Order(along_rows=Steps.of(slopes_of(scores, starts), starts)).doubt():
+            return None
         for _, rows in by_length(bounds):
             order[rows] = rows[:, :1] + (-scores[rows]).argsort()
         scores = scores[order]
-    if 2 * np.count_nonzero(scores[bounds[:-1]] == scores[bounds[1:] - 1]) > len(lists):
+    varied = np.count_nonzero(scores[starts] != scores[bounds[1:] - 1])
+    if 2 * varied < np.count_nonzero(np.diff(bounds) > 1):
         return None
     ties = scores[1:] == scores[:-1]
-    ties[bounds[1:-1] - 1] = False
+    ties[starts[1:] - 1] = False
     if ties.any():
         spans = np.flatnonzero(np.diff(ties, prepend=False, append=False)).reshape(-1, 2) + np.array([0, 1])
         before = np.searchsorted(np.flatnonzero(needed[order]), spans)

@@ -203,6 +203,7 @@ def explanation_sections(found: "Explanation") -> Iterator[Section]:
             for run, part in ordered
             if part.overlap
         ],
+        ["Both are for the lists as the model cuts them, if it has a window."],
     )
     yield Table(
         [Column("Window", "{:,}".format), Column(found.measure, _SCORE)],
@@ -213,6 +214,7 @@ def explanation_sections(found: "Explanation") -> Iterator[Section]:
     ends = [pair for pair in gains[:_TOPICS_SHOWN] if pair[1] > 0] + [
         pair for pair in gains[-_TOPICS_SHOWN:] if pair[1] < 0
     ]
+    yield Note("")
     yield Note(f"The topics that gain and lose most against the best single run, {found.best_run}", "bold")
     yield Table([Column("Topic"), Column("Gain", _GAIN)], ends)
 

@@ -363,6 +363,10 @@ def test_swapped_dicts_are_refused_but_a_typed_example_is_not(small):
     positive = {topic: {each: 2.0**score for each, score in own.items()} for topic, own in runs[0].to_dict().items()}
     with pytest.raises(mf.InputError, match="swapped"):
         mf.evaluate(positive, qrels.to_dict(), "nDCG")
+    with pytest.raises(mf.InputError, match="swapped"):
+        mf.evaluate({"1": {"a": 0.2, "b": 0.9, "c": 0.5}}, {"1": {"a": 1, "b": 0, "c": 2}}, "nDCG")
+    several = {str(topic): list("abcdefg"[: 3 + topic % 5]) for topic in range(20)}
+    assert mf.evaluate(several, {topic: ["a"] for topic in several}, "P@1") == {"P@1": 1}
     assert mf.evaluate({"1": {"a": 0.9, "b": 0.5, "c": 0.1}}, {"1": {"a": 3, "b": 2, "c": 1}}, "nDCG") == {"nDCG": 1}
 
 

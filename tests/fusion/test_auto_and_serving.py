@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import attrs
 import numpy as np
 import pytest
 
@@ -10,7 +11,7 @@ import oracles
 from metafuse.components.registry import registry_with
 from metafuse.data.pool import Pool
 from metafuse.fusion.method import Method
-from metafuse.fusion.methods import auto
+from metafuse.fusion.methods import auto, experts
 from metafuse.fusion.methods.normalizers import MinMax
 from metafuse.fusion.training_topics import Training
 
@@ -55,7 +56,11 @@ def telling_lists(topics, seed):
 
 
 def test_on_short_lists_auto_learns_from_absence_and_from_the_runs_own_scores():
-    model = mf.Model.from_dict(json.loads(json.dumps(mf.train(*telling_lists(120, 0), evaluations=200).to_dict())))
+    model = mf.Model.from_dict(
+        json.loads(
+            json.dumps(mf.train(*telling_lists(120, 0), evaluations=200, fusion="auto(raw_scores=true)").to_dict())
+        )
+    )
     _, unseen = telling_lists(40, 1)
     for topic, fused in model.fuse(unseen).to_dict().items():
         lists = {name: run[topic] for name, run in unseen.items()}
@@ -65,6 +70,55 @@ def test_on_short_lists_auto_learns_from_absence_and_from_the_runs_own_scores():
         assert model.serve(lists) == list(fused.items())
     # Scores beyond those of training all count alike, so they cannot outweigh everything else.
     assert model.serve(lists | {"sure": {hit: 1e4}}) == model.serve(lists | {"sure": {hit: 1e300}})
+
+
+def test_by_default_auto_ignores_the_scale_of_scores_but_reads_ranks_given_as_distances():
+    (qrels, runs), (_, unseen) = telling_lists(120, 0), telling_lists(20, 1)
+
+    def changed(runs, change):
+        return runs | {"sure": {t: {d: change(s) for d, s in own.items()} for t, own in runs["sure"].items()}}
+
+    model = mf.train(qrels, runs, evaluations=200)
+    assert model.state["shares"]["unconstrained"] > 0.3
+    assert model.fuse(changed(unseen, lambda score: 1.3 * score + 5)) == model.fuse(unseen)
+    runs, unseen = (changed(each, lambda score: 1 if score > 10 else 50) for each in (runs, unseen))
+    for topic, fused in mf.train(qrels, runs, evaluations=200, distances="sure").fuse(unseen).to_dict().items():
+        [(hit, rank)] = unseen["sure"][topic].items()
+        assert (hit in list(fused)[:3]) == (rank == 1)
+
+
+def test_serving_a_run_whose_ranks_start_at_0_gives_the_answer_of_fuse():
+    qrels, runs = telling_lists(120, 0)
+    ordered = {topic: sorted(own, key=own.get, reverse=True) for topic, own in runs["useful"].items()}
+    rows = [{"qid": t, "docno": d, "rank": n, "score": 1.0} for t, own in ordered.items() for n, d in enumerate(own)]
+    given = runs | {"useful": rows}
+    model = mf.train(qrels, given, evaluations=200, fusion="auto(raw_scores=true)", by_rank="useful")
+    for topic, fused in model.fuse(given).to_dict().items():
+        served = model.serve({name: run[topic] for name, run in runs.items()} | {"useful": ordered[topic]})
+        assert served == list(fused.items())
+
+
+def test_on_unfamiliar_lists_the_other_models_decide():
+    qrels, runs = telling_lists(120, 0)
+    model = mf.train(qrels, runs, evaluations=200)
+    shares = {name: share for name, share in model.state["shares"].items() if name != "unconstrained"}
+    rest = attrs.evolve(model, state=model.state | {"shares": shares})
+    runs["spam"]["1"] |= {f"X{n}": -n for n in range(20)}
+    del runs["sure"]["2"]
+    ours, theirs = (each.fuse(runs).to_dict() for each in (model, rest))
+    assert [topic for topic in ours if ours[topic] == theirs[topic]] == ["1", "2"]
+
+
+def test_no_inner_fold_learns_from_its_held_out_topics_with_fractional_labels(monkeypatch):
+    qrels, runs = mf.simulate(topics=60, runs=2, depth=20, relevant=8)
+    # Each topic has a label of its own, by which its examples can be told.
+    labels = {t: {d: bool(v) * 2 ** (int(t) / 10) for d, v in own.items()} for t, own in qrels.to_dict().items()}
+    learned, searched, fit, search = [], [], experts.fit_on_examples, experts.search_weights
+    monkeypatch.setattr(experts, "fit_on_examples", lambda *given: learned.append(given[0].label) or fit(*given))
+    monkeypatch.setattr(experts, "search_weights", lambda *given: searched.append(given[0].pool) or search(*given))
+    mf.train(labels, runs, measure="nDCG@10", evaluations=40, jobs=1, topic_groups="none")
+    for seen, pool in zip(learned[:2], searched[::2], strict=True):
+        assert {str(round(10 * np.log2(each))) for each in seen[seen > 0]} == set(pool.topic_ids)
 
 
 def test_auto_takes_only_the_trees_that_the_data_can_support():

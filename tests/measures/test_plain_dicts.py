@@ -1,6 +1,7 @@
 """The short way for plain dicts must never differ from the readers, in scores, warnings or errors."""
 
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -35,7 +36,9 @@ def spoil(qrels, run, rng):
 
     faults = [
         lambda: run[topic].update({document: rng.choice([np.nan, np.inf, -np.inf, -0.0]).item()}),
-        lambda: run[topic].update({document: [None, "1.5", "high", True, [1], 10**400][rng.integers(6)]}),
+        lambda: run[topic].update(
+            {document: [None, "1.5", "high", True, [1], 10**400, Fraction(1, 3)][rng.integers(7)]}
+        ),
         lambda: qrels[topic].update({judged: [-1, 0.5, 5, 11, 255, 300, None, "2", True][rng.integers(9)]}),
         lambda: [qrels, run][rng.integers(2)][topic].update({["", 7, "\ud800", None][rng.integers(4)]: 1}),
         lambda: [qrels, run][rng.integers(2)].update({topic: [{}, None, ["a"]][rng.integers(3)]}),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import attrs
 import numpy as np
 
-from metafuse.arrays import Floats, Ints
+from metafuse.arrays import Floats, Ints, are_whole
 from metafuse.components.parameters import param
 from metafuse.errors import counted
 from metafuse.fusion.base import Fusion, weighted_sum
@@ -40,6 +40,7 @@ class Auto(Fusion):
     """Blend several models, in shares chosen by cross-validation. With few topics, the blend stays near CombSUM."""
 
     folds: int = param(2, "Folds of the cross-validation inside the training topics", ge=2, le=20)
+    raw_scores: bool = param(False, "On short lists, also learn from the runs' own scores, whose scale must then stay")
     uses_optimizer: ClassVar[bool] = True
     uses_budget: ClassVar[bool] = True
 
@@ -84,17 +85,17 @@ class Auto(Fusion):
     def _blend(self, training: "Training", rng: np.random.Generator) -> tuple[dict[str, float], State]:
         from metafuse.data.splits import group_numbers
 
-        names, runs = _usable_experts(training), len(training.names)
-        whole = _sample(training, _TOPICS_TO_LEARN, rng)
-        training = _sample(whole, _TOPICS_TO_BLEND, rng)
-        search, splits = training.search, training.pool.k_fold(min(self.folds, training.pool.group_count))
-        streams, examples, done = rng.spawn(len(splits)), experts.examples_of(whole, names), []
+        names, whole = _usable_experts(training), _sample(training, _TOPICS_TO_LEARN, rng)
+        examples, lengths = experts.examples_of(whole, self._raw_runs(whole.pool)), training.pool.list_lengths
+        sample, search = _sample(whole, _TOPICS_TO_BLEND, rng), training.search
+        splits = sample.pool.k_fold(min(self.folds, sample.pool.group_count))
+        streams, done = rng.spawn(len(splits)), []
 
         def held_out(fold: int) -> tuple[dict[str, State], list["PreparedTopic"]]:
-            seen, unseen = training.of_topics(splits[fold].train), training.of_topics(splits[fold].test)
+            seen, unseen = sample.of_topics(splits[fold].train), sample.of_topics(splits[fold].test)
             states = {name: experts.search_weights(seen, name, len(splits), streams[fold]) for name in SEARCHED}
             own = examples.of_topics(np.isin(whole.pool.topic_ids, splits[fold].train))
-            states |= experts.fit_on_examples(own, names, runs, streams[fold])
+            states |= experts.fit_on_examples(own, names, lengths, streams[fold])
             done.append(fold)
             search.report(len(done) / (len(splits) + 1))
             scores = np.vstack([experts.expert_scores(states, each, names) for each in unseen.stacks()])
@@ -103,11 +104,25 @@ class Auto(Fusion):
 
         with ThreadPoolExecutor(search.jobs) as threads:
             found, scored = zip(*threads.map(held_out, range(len(splits))), strict=True)
-        groups = group_numbers([topic for split in splits for topic in split.test], training.pool.groups)
+        groups = group_numbers([topic for split in splits for topic in split.test], sample.pool.groups)
         shares = _shares(names, list(itertools.chain(*scored)), groups, training, rng)
         # The mean of the folds' searches is as good as a new search on all the topics.
         means = {name: np.mean([each[name] for each in found], axis=0).tolist() for name in SEARCHED if name in shares}
-        return shares, means | experts.fit_on_examples(examples, shares, runs, rng)
+        return shares, means | experts.fit_on_examples(examples, shares, lengths, rng)
+
+    def _raw_runs(self, pool: "Pool") -> list[str]:
+        """Return the runs whose raw scores may be learned from.
+
+        Scores drift as an index grows, so by default these are only ranks that are given as distances. A run that is
+        ordered by rank is never one, because `serve` numbers its list anew.
+        """
+
+        def holds_ranks(run: int) -> bool:
+            lists = (each.joined.scores[run] for each in pool.topics.stacks)
+            return pool.names[run] in pool.reading.distances and all(map(are_whole, lists))
+
+        chosen = (name for run, name in enumerate(pool.names) if self.raw_scores or holds_ranks(run))
+        return [name for name in chosen if name not in pool.reading.by_rank]
 
 
 def _usable_experts(training: "Training") -> list[str]:
@@ -152,6 +167,8 @@ def _shares(
     trust = len(sizes) ** 2 / (len(sizes) ** 2 + _TOPICS_FOR_HALF_TRUST**2)
     shares = trust * shares / shares.sum() + (1 - trust) * blends[0]
     shares[shares < _SMALLEST_SHARE] = 0
+    if names[-1] == "unconstrained" and shares[-1]:  # the regression stands in for it on unfamiliar lists
+        shares[names.index("logistic")] = max(shares[names.index("logistic")], _SMALLEST_SHARE)
     return {name: round(float(share / shares.sum()), 4) for name, share in zip(names, shares, strict=True) if share}
 
 

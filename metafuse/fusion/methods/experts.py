@@ -1,13 +1,14 @@
 """The models that `auto` blends, which are called experts: how each one learns, and how it scores documents."""
 
+import functools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 
-from metafuse.arrays import Floats, bounds_of, by_length
+from metafuse.arrays import Floats, Ints, bounds_of, by_length
 from metafuse.fusion.base import weighted_sum
 from metafuse.fusion.methods.normalizers import MinMax, Reciprocal, ZScore, reciprocal_ranks
 from metafuse.fusion.methods.regression import Examples
@@ -44,7 +45,8 @@ _FREE_SETTINGS: dict[str, Any] = {
     "lambda_l2": 5,
     "extra_trees": True,
 }
-_MOST_DEVIATIONS = 2
+_FREE_VIEWS = _VIEWS + 2
+_MOST_DEVIATIONS, _LENGTH_FACTOR = 2, 1.5
 
 
 def search_weights(training: "Training", name: str, folds: int, rng: np.random.Generator) -> Floats:
@@ -67,53 +69,56 @@ def search_weights(training: "Training", name: str, folds: int, rng: np.random.G
     return np.asarray(np.mean(found, axis=0))
 
 
-def examples_of(training: "Training", names: Collection[str]) -> Examples:
-    """Collect the features that these experts learn from. Any raw scores are in the last columns."""
+def examples_of(training: "Training", raw_runs: Collection[str]) -> Examples:
+    """Collect the features that the experts learn from, followed by a column for each run's raw score.
 
-    def features(topic: Candidates) -> Floats:
-        return np.hstack([_features(topic), _raw_scores(topic)]) if "unconstrained" in names else _features(topic)
+    That column is NaN where the run does not list a document, and 0 elsewhere unless the run is among the `raw_runs`.
+    """
+    is_raw = np.isin(training.names, list(raw_runs))
 
-    return Examples.of(training, lambda topic, rows: features(topic)[rows], _TOP_TO_LEARN)
+    def features(topic: Candidates, rows: Ints) -> Floats:
+        return np.hstack([_features(topic)[rows], np.arcsinh(topic.scores[rows]) * is_raw])
+
+    return Examples.of(training, features, _TOP_TO_LEARN)
 
 
 def fit_on_examples(
-    examples: Examples, names: Collection[str], runs: int, rng: np.random.Generator
+    examples: Examples, names: Collection[str], lengths: Ints, rng: np.random.Generator
 ) -> dict[str, State]:
-    """Train those of the named experts that learn from `examples_of`, and return their states by name."""
-    state: dict[str, State] = {}
+    """Train those of the named experts that learn from `examples_of`, and return their states by name.
+
+    `lengths` has a row for each run, with the lengths of its lists.
+    """
+    runs, state = len(lengths), dict[str, State]()
+    table, raw = np.split(examples.features, [-runs], axis=1)
+    examples = attrs.evolve(examples, features=table)
     if "logistic" in names or "trees" in names:
-        plain = attrs.evolve(examples, features=examples.features[:, : _feature_count(runs)])
-        state["logistic"] = _regressed(plain, _VIEWS, runs, non_negative=True)
+        state["logistic"] = _regressed(examples, _VIEWS, runs, non_negative=True)
     if "trees" in names:
-        state["trees"] = _corrections(plain, state["logistic"], runs, rng)
+        state["trees"] = _corrections(examples, state["logistic"], runs, rng)
     if "unconstrained" in names:
-        state["unconstrained"] = _unconstrained(examples, runs, rng)
+        state["unconstrained"] = _unconstrained(examples, raw, lengths, rng)
     return state
 
 
 def expert_scores(state: State, topic: Candidates, names: Sequence[str]) -> Floats:
     """Return a matrix with a row for each document and a column of scores for each named expert."""
-    runs, columns = len(topic.names), []
-    if set(names) - {"combsum", *SEARCHED}:
-        table = _features(topic)
-    if "logistic" in names or "trees" in names:
-        logit = weighted_sum(table, state["logistic"])
-    for name in names:
-        if name == "combsum":
-            columns.append(topic.under(MinMax()).sum(axis=1))
-        elif name in SEARCHED:
-            terms = reciprocal_ranks(topic, _K) if name == "ranks" else topic.under(SEARCHED[name])
-            columns.append(weighted_sum(terms, state[name]))
-        elif name == "logistic":
-            columns.append(logit)
-        elif name == "trees":
-            features = _tree_features(table, logit - by_topic(topic, _twentieth_best, logit), runs)
-            columns.append(walk(state[name], features) + _TREES_START * features[:, -1])
-        else:
-            own = state[name]
-            features = _unconstrained_features(table, _raw_scores(topic), own["means"], own["deviations"])
-            columns.append(walk(own["trees"], features) + _FREE_REGRESSION * weighted_sum(features, own["weights"]))
-    scores = np.array(columns).T
+    table = functools.cache(lambda: _features(topic))
+    logit = functools.cache(lambda: weighted_sum(table(), state["logistic"]))
+
+    def trees() -> Floats:
+        features = _tree_features(table(), logit() - by_topic(topic, _twentieth_best, logit()), len(topic.names))
+        return walk(state["trees"], features) + _TREES_START * features[:, -1]
+
+    score: dict[str, Callable[[], Floats]] = {
+        "combsum": lambda: topic.under(MinMax()).sum(axis=1),
+        "scores": lambda: weighted_sum(topic.under(ZScore()), state["scores"]),
+        "ranks": lambda: weighted_sum(reciprocal_ranks(topic, _K), state["ranks"]),
+        "logistic": logit,
+        "trees": trees,
+        "unconstrained": lambda: _unconstrained_scores(state["unconstrained"], topic, table()),
+    }
+    scores = np.array([score[name]() for name in names]).T
     # Divide each column by the standard deviation of its top scores, since those decide the ranking.
     deviation = by_topic(topic, lambda each: np.sort(each)[..., -_TOP_TO_SCALE:].std(axis=-1), scores)
     return np.asarray(scores / np.where(deviation > 1e-12, deviation, 1))
@@ -125,9 +130,8 @@ def reliance(state: State, name: str, runs: int) -> Floats:
         return np.full(runs, 1 / runs)
     if name in SEARCHED:
         return np.array(state[name])
-    weights = state[name]["weights"][: (_VIEWS + 2) * runs] if name == "unconstrained" else None
-    by_view = np.reshape(weights or state["logistic"][: _VIEWS * runs], (-1, runs))
-    own = np.abs(by_view.sum(axis=0)) + 1e-9
+    weights, views = (state[name]["weights"], _FREE_VIEWS) if name == "unconstrained" else (state["logistic"], _VIEWS)
+    own = np.abs(np.reshape(weights[: views * runs], (views, runs)).sum(axis=0)) + 1e-9
     return np.asarray(own / own.sum())
 
 
@@ -138,10 +142,6 @@ def _features(topic: Candidates) -> Floats:
     views *= _VIEW_SCALES
     together = views.max(axis=1), np.sqrt(views.mean(axis=1)), [topic.votes / len(topic.names)]
     return np.concatenate([*views, *together]).T
-
-
-def _feature_count(runs: int) -> int:
-    return _VIEWS * (runs + 2) + 1
 
 
 def _regressed(examples: Examples, views: int, runs: int, *, non_negative: bool) -> list[float]:
@@ -181,31 +181,45 @@ def _twentieth_best(scores: Floats) -> Floats:
     return np.sort(scores)[..., -20:][..., 0]
 
 
-def _unconstrained(examples: Examples, runs: int, rng: np.random.Generator) -> State:
+def _unconstrained(examples: Examples, raw: Floats, lengths: Ints, rng: np.random.Generator) -> State:
     """Train a regression and trees in which any feature may count against a document."""
-    table, raw = np.split(examples.features, [_feature_count(runs)], axis=1)
-    listed = np.ma.masked_invalid(raw, copy=False).astype(float)
-    means, deviations = _rounded(listed.mean(axis=0).filled(0)), _rounded(listed.std(axis=0).filled(1).clip(min=1e-6))
-    examples = attrs.evolve(examples, features=_unconstrained_features(table, raw, means, deviations))
+    listed = np.ma.masked_invalid(raw).astype(float)
+    spreads = _rounded(listed.std(axis=0).filled(0) * _MOST_DEVIATIONS)
+    scales = list(map(list, zip(_rounded(listed.mean(axis=0).filled(0)), spreads, strict=True)))
+    examples = attrs.evolve(examples, features=_unconstrained_features(examples.features, raw, scales))
     return {
-        "means": means,
-        "deviations": deviations,
-        "weights": _regressed(examples, _VIEWS + 2, runs, non_negative=False),
+        "lengths": np.column_stack([lengths.min(axis=1), lengths.max(axis=1)]).tolist(),
+        "scales": scales,
+        "weights": _regressed(examples, _FREE_VIEWS, len(lengths), non_negative=False),
         "trees": _FREE_TREES.grow(examples.top(_FREE_TREES.top), rng, **_FREE_SETTINGS),
     }
 
 
-def _raw_scores(topic: Candidates) -> Floats:
-    """Return the runs' own scores on a nearly logarithmic scale, with NaN where a run does not list a document."""
-    return np.arcsinh(topic.scores)
+def _unconstrained_scores(state: State, topic: Candidates, table: Floats) -> Floats:
+    features = _unconstrained_features(table, np.arcsinh(topic.scores), state["scales"])
+    scores = walk(state["trees"], features) + _FREE_REGRESSION * weighted_sum(features, state["weights"])
+    # Nothing keeps this expert sensible on lists that are much longer or shorter than any that it has seen. It gives
+    # all the documents of such a topic 0, so that the other experts decide.
+    lengths = np.diff(topic.stack.list_bounds) if topic.stack else map(len, topic.pooled.rows)
+    is_familiar = np.logical_and.reduce(
+        [
+            (low <= each * _LENGTH_FACTOR) & (each <= high * _LENGTH_FACTOR)
+            for each, (low, high) in zip(lengths, state["lengths"], strict=True)
+        ]
+    )
+    return np.asarray(scores * (is_familiar.repeat(np.diff(topic.stack.bounds)) if topic.stack else is_familiar))
 
 
-def _unconstrained_features(table: Floats, raw: Floats, means: list[float], deviations: list[float]) -> Floats:
-    """Put two more views in front of the table: whether a run lists the document, and how high its own score is."""
-    listed = ~np.isnan(raw)
-    # Clipping bounds the effect of a score that lies far from all those of the training topics.
-    standard = ((raw - means) / deviations / _MOST_DEVIATIONS).clip(-1, 1)
-    return np.concatenate([listed.T, np.where(listed, standard, 0).T, table.T], dtype=table.dtype).T
+def _unconstrained_features(table: Floats, raw: Floats, scales: list[list[float]]) -> Floats:
+    """Put two more views in front of the table: whether a run lists the document, and how high its raw score is.
+
+    `scales` has the centre and the spread of each run's raw scores. A run with no spread gets 0 throughout.
+    """
+    listed, standard = ~np.isnan(raw.T), np.zeros(raw.T.shape)
+    for column, own, is_listed, (centre, spread) in zip(standard, raw.T, listed, scales, strict=True):
+        if spread > 0:  # clipping bounds the effect of a score that lies far from all those of the training topics
+            column[is_listed] = ((own[is_listed] - centre) / spread).clip(-1, 1)
+    return np.concatenate([listed, standard, table.T], dtype=table.dtype).T
 
 
 def _rounded(values: Floats) -> list[float]:
