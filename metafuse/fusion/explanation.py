@@ -1,6 +1,8 @@
 """Explaining a model: what each run adds, how the runs overlap, and on which topics fusion gains or loses."""
 
 import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Unpack
 
 import attrs
@@ -10,13 +12,15 @@ from metafuse.arrays import Floats, Ints, bounds_of
 from metafuse.data.loading import QrelsSource, RunSources
 from metafuse.data.pool import Pool
 from metafuse.data.splits import TopicGroups
+from metafuse.data.stacks import Stack
 from metafuse.defaults import DEFAULT_FOLDS, thread_count
 from metafuse.errors import InputError
 from metafuse.fusion.base import is_plain_sum
 from metafuse.fusion.cross_validation import fit_folds, influence_range, judged_pool
 from metafuse.fusion.method import Method
+from metafuse.fusion.methods.auto import Auto
 from metafuse.fusion.model import Model
-from metafuse.fusion.normalizing import Candidates, are_stackable
+from metafuse.fusion.normalizing import Candidates, State, are_stackable
 from metafuse.fusion.ordering import rank_each
 from metafuse.fusion.windows import USUAL_WINDOWS
 from metafuse.io.options import ReadingOptions
@@ -24,6 +28,7 @@ from metafuse.measures.base import Measure, relevance_level
 from metafuse.measures.evaluation import evaluate_in_pool, evaluate_run, run_scores
 from metafuse.measures.spelling import parse_measures
 
+_HITS_OF_A_LONG_TOPIC = 2000
 OVERLAP_DEPTH = 100
 
 
@@ -148,26 +153,45 @@ def explain(
 
 
 def _scores_without_each_run(model: Model, pool: Pool, measure: Measure) -> list[float]:
-    normalizers = map(model.normalizer.for_run, pool.names)
+    fusion, normalizers = model.fusion, map(model.normalizer.for_run, pool.names)
     # A stackable normalizer never reads the union, so leaving a run out changes no other run's values.
-    if is_plain_sum(model.fusion) and all(are_stackable(each.normalize, each.absent_value) for each in normalizers):
-        return _scores_of_partial_sums(model, pool, measure)
+    if is_plain_sum(fusion) and all(are_stackable(each.normalize, each.absent_value) for each in normalizers):
+        return _evaluated(model, pool, measure, pool.topics.stacks, functools.partial(_partial_sums, model.state))
+    if (
+        type(fusion) is Auto
+        and len(pool.names) > 2
+        and pool.list_lengths.sum() > _HITS_OF_A_LONG_TOPIC * len(pool.topics)
+    ):
+        stacks = (Stack.of([each]) for each in pool.topics)
+        return _evaluated(model, pool, measure, stacks, functools.partial(fusion.scores_without_each_run, model.state))
     return [model.evaluate_pool(pool.silencing(run), {"": measure}).means[""] for run in pool.names]
 
 
-def _scores_of_partial_sums(model: Model, pool: Pool, measure: Measure) -> list[float]:
-    """Score the sum without each run, as the sum of the runs before it plus the sum of those after it."""
-    weights = np.array([model.state["weights"][run] for run in pool.names])
+def _partial_sums(state: State, topic: Candidates) -> Iterator[Floats]:
+    """Yield the sum without each run, as the sum of the runs before it plus the sum of those after it."""
+    terms = topic.values.T * np.array([state["weights"][run] for run in topic.names])[:, None]
+    # Subtracting a run from the total would leave rounding errors that break ties.
+    earlier, later = np.zeros(len(topic)), np.zeros_like(terms)
+    for run in range(len(terms) - 1, 0, -1):
+        np.add(later[run], terms[run], out=later[run - 1])
+    for own, rest in zip(terms, later, strict=True):
+        yield earlier + rest
+        earlier += own
+
+
+def _evaluated(
+    model: Model,
+    pool: Pool,
+    measure: Measure,
+    stacks: Iterable[Stack],
+    without: Callable[[Candidates], Iterable[Floats]],
+) -> list[float]:
+    """Return the measure without each run, given a function that yields the documents' scores `without` each."""
     rankings: list[list[tuple[Floats, Ints]]] = [[] for _ in pool.names]
-    for stack in pool.topics.stacks:
+    for stack in stacks:
         topic = Candidates(pool.names, stack.joined, model.normalizer, model.fitted, stack)
-        terms, is_shared = topic.values.T * weights[:, None], topic.votes > 1
-        # Subtracting a run from the total would leave rounding errors that break ties.
-        earlier, later = np.zeros(len(topic)), np.zeros_like(terms)
-        for run in range(len(terms) - 1, 0, -1):
-            np.add(later[run], terms[run], out=later[run - 1])
-        for run, (own, found) in enumerate(zip(stack.joined.rows, rankings, strict=True)):
-            scores = earlier + later[run]
+        each_run, is_shared = without(topic) if len(topic) else np.empty((len(pool.names), 0)), topic.votes > 1
+        for scores, own, found in zip(each_run, stack.joined.rows, rankings, strict=True):
             scores[own[~is_shared[own]]] = -np.inf  # no other run lists these documents
             # Only the top of a long topic needs sorting. The margin below the floor keeps whatever ties with it.
             is_long = not topic.stack and len(scores) > 2 * model.depth
@@ -175,7 +199,6 @@ def _scores_of_partial_sums(model: Model, pool: Pool, measure: Measure) -> list[
             kept = np.flatnonzero(scores > floor - 1e-9 * abs(floor) - 1e-300)
             rows, _, sizes = rank_each(scores[kept], np.searchsorted(kept, stack.bounds), model.depth)
             found.append((stack.joined.labels[kept[rows]], sizes))
-            earlier += terms[run]
     joined = (map(np.concatenate, zip(*found, strict=True)) for found in rankings)
     return [evaluate_in_pool(pool, labels, bounds_of(sizes), {"": measure}).means[""] for labels, sizes in joined]
 

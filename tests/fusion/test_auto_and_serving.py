@@ -109,6 +109,24 @@ def test_on_unfamiliar_lists_the_other_models_decide():
     assert [topic for topic in ours if ours[topic] == theirs[topic]] == ["1", "2"]
 
 
+@pytest.mark.parametrize(("topics", "expert"), [(30, "trees"), (50, "unconstrained")])
+def test_the_short_way_to_leave_out_each_run_gives_what_fusing_the_rest_gives(topics, expert, monkeypatch):
+    qrels, runs = mf.simulate(topics=topics, runs=5, depth=30, relevant=20, ties=0.3)
+    runs[0] = runs[0].only(runs[0].topics[1:])
+    model = mf.train(qrels, runs, evaluations=64, fusion="auto(raw_scores=true)")
+    assert {expert, "logistic"} <= set(model.state["experts"])
+    states = model.state["experts"] | dict.fromkeys(["scores", "ranks"], (0.1, 0.3, 0.2, 0.0, 0.4))
+    model = attrs.evolve(
+        model, state=model.state | {"experts": states, "shares": dict.fromkeys(["combsum", *states], 1)}
+    )
+    runs = [run.only(run.topics[:-1]) if place else run.only(run.topics[:-2]) for place, run in enumerate(runs)]
+    long_way = [each.loss_if_dropped for each in mf.explain(model, qrels, runs, folds=0).runs.values()]
+    monkeypatch.setattr("metafuse.fusion.explanation._HITS_OF_A_LONG_TOPIC", 0)
+    monkeypatch.delattr(Pool, "silencing")
+    short_way = [each.loss_if_dropped for each in mf.explain(model, qrels, runs, folds=0).runs.values()]
+    assert short_way == pytest.approx(long_way, abs=1e-12)
+
+
 def test_no_inner_fold_learns_from_its_held_out_topics_with_fractional_labels(monkeypatch):
     qrels, runs = mf.simulate(topics=60, runs=2, depth=20, relevant=8)
     # Each topic has a label of its own, by which its examples can be told.

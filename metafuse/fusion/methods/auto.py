@@ -1,6 +1,7 @@
 """The `auto` fusion, which blends the experts of experts.py in shares chosen by cross-validation."""
 
 import itertools
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,6 +13,7 @@ from metafuse.components.parameters import param
 from metafuse.errors import counted
 from metafuse.fusion.base import Fusion, weighted_sum
 from metafuse.fusion.methods import experts
+from metafuse.fusion.methods.evidence import Evidence, EvidenceWithoutRun
 from metafuse.fusion.methods.experts import EXPERTS, SEARCHED
 from metafuse.fusion.methods.normalizers import MinMax
 from metafuse.fusion.methods.trees import why_no_trees
@@ -79,8 +81,14 @@ class Auto(Fusion):
 
     @stackable
     def score(self, state: State, topic: Candidates) -> Floats:
-        shares = state["shares"]
-        return weighted_sum(experts.expert_scores(state["experts"], topic, list(shares)), list(shares.values()))
+        return _blended(state, Evidence(topic))
+
+    def scores_without_each_run(self, state: State, topic: Candidates) -> Iterator[Floats]:
+        """For each run, yield the scores that one topic's other documents would get if it had retrieved nothing."""
+        evidence = EvidenceWithoutRun(topic)
+        for run in range(len(topic.names)):
+            evidence.leave_out(run)
+            yield _blended(state, evidence)
 
     def _blend(self, training: "Training", rng: np.random.Generator) -> tuple[dict[str, float], State]:
         from metafuse.data.splits import group_numbers
@@ -98,7 +106,7 @@ class Auto(Fusion):
             states |= experts.fit_on_examples(own, names, lengths, streams[fold])
             done.append(fold)
             search.report(len(done) / (len(splits) + 1))
-            scores = np.vstack([experts.expert_scores(states, each, names) for each in unseen.stacks()])
+            scores = np.vstack([experts.expert_scores(states, Evidence(each), names) for each in unseen.stacks()])
             parts = np.split(scores, np.cumsum([len(each) for each in unseen.pool.topics])[:-1])
             return states, list(map(search.prepare, unseen.topics(), parts))
 
@@ -123,6 +131,11 @@ class Auto(Fusion):
 
         chosen = (name for run, name in enumerate(pool.names) if self.raw_scores or holds_ranks(run))
         return [name for name in chosen if name not in pool.reading.by_rank]
+
+
+def _blended(state: State, evidence: Evidence) -> Floats:
+    shares = state["shares"]
+    return weighted_sum(experts.expert_scores(state["experts"], evidence, list(shares)), list(shares.values()))
 
 
 def _usable_experts(training: "Training") -> list[str]:

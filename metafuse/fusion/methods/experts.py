@@ -10,11 +10,12 @@ import numpy as np
 
 from metafuse.arrays import Floats, Ints, bounds_of, by_length
 from metafuse.fusion.base import weighted_sum
+from metafuse.fusion.methods.evidence import VIEWS, Evidence
 from metafuse.fusion.methods.normalizers import MinMax, Reciprocal, ZScore, reciprocal_ranks
 from metafuse.fusion.methods.regression import Examples
-from metafuse.fusion.methods.sums import CombSum, non_negative
-from metafuse.fusion.methods.trees import LambdaMart, walk
-from metafuse.fusion.normalizing import Candidates, Normalizer, State, by_topic
+from metafuse.fusion.methods.sums import CombSum
+from metafuse.fusion.methods.trees import LambdaMart
+from metafuse.fusion.normalizing import Candidates, Normalizer, State
 from metafuse.logistic import fit_logistic
 
 if TYPE_CHECKING:
@@ -31,9 +32,6 @@ EXPERTS = {
 _K = 15
 SEARCHED: dict[str, Normalizer] = {"scores": ZScore(), "ranks": Reciprocal(k=_K)}
 _SEARCHES_IN_A_FOLD, _SHARE_SEARCHED = 2, 0.8
-_VIEWS = 4
-"""A view is one normalization of the runs, scaled so that a run's top document gets about 1."""
-_VIEW_SCALES = np.array([1, 1 / 5, 61, 6])[:, None, None]
 _TOP_TO_LEARN, _TOP_TO_SCALE = 500, 200
 _PULL_TO_EQUAL, _PULL_TO_ZERO = 1.5, 0.01
 _TREES, _TREES_START = LambdaMart(trees=30, learning_rate=0.15, top=150), 0.5
@@ -45,7 +43,7 @@ _FREE_SETTINGS: dict[str, Any] = {
     "lambda_l2": 5,
     "extra_trees": True,
 }
-_FREE_VIEWS = _VIEWS + 2
+_FREE_VIEWS = VIEWS + 2
 _MOST_DEVIATIONS, _LENGTH_FACTOR = 2, 1.5
 
 
@@ -77,7 +75,8 @@ def examples_of(training: "Training", raw_runs: Collection[str]) -> Examples:
     is_raw = np.isin(training.names, list(raw_runs))
 
     def features(topic: Candidates, rows: Ints) -> Floats:
-        return np.hstack([_features(topic)[rows], np.arcsinh(topic.scores[rows]) * is_raw])
+        evidence = Evidence(topic)
+        return np.hstack([evidence.views.T[rows], evidence.together.T[rows], np.arcsinh(topic.scores[rows]) * is_raw])
 
     return Examples.of(training, features, _TOP_TO_LEARN)
 
@@ -93,7 +92,7 @@ def fit_on_examples(
     table, raw = np.split(examples.features, [-runs], axis=1)
     examples = attrs.evolve(examples, features=table)
     if "logistic" in names or "trees" in names:
-        state["logistic"] = _regressed(examples, _VIEWS, runs, non_negative=True)
+        state["logistic"] = _regressed(examples, VIEWS, runs, non_negative=True)
     if "trees" in names:
         state["trees"] = _corrections(examples, state["logistic"], runs, rng)
     if "unconstrained" in names:
@@ -101,26 +100,29 @@ def fit_on_examples(
     return state
 
 
-def expert_scores(state: State, topic: Candidates, names: Sequence[str]) -> Floats:
+def expert_scores(state: State, evidence: Evidence, names: Sequence[str]) -> Floats:
     """Return a matrix with a row for each document and a column of scores for each named expert."""
-    table = functools.cache(lambda: _features(topic))
-    logit = functools.cache(lambda: weighted_sum(table(), state["logistic"]))
+    topic, runs, total = evidence.topic, evidence.runs, evidence.total
+    if "logistic" in names or "trees" in names:
+        logit = total("logistic", lambda: evidence.views, state["logistic"], evidence.together)
 
     def trees() -> Floats:
-        features = _tree_features(table(), logit() - by_topic(topic, _twentieth_best, logit()), len(topic.names))
-        return walk(state["trees"], features) + _TREES_START * features[:, -1]
+        relative = logit - evidence.summarised(_twentieth_best, logit)
+        shared = evidence.together, relative[None]
+        views = evidence.views[_tree_views(runs)]
+        return evidence.predicted("trees", lambda: views, state["trees"], *shared) + _TREES_START * relative
 
     score: dict[str, Callable[[], Floats]] = {
-        "combsum": lambda: topic.under(MinMax()).sum(axis=1),
-        "scores": lambda: weighted_sum(topic.under(ZScore()), state["scores"]),
-        "ranks": lambda: weighted_sum(reciprocal_ranks(topic, _K), state["ranks"]),
-        "logistic": logit,
+        "combsum": lambda: total("combsum", lambda: topic.under(MinMax()).T, [1.0] * runs),
+        "scores": lambda: total("scores", lambda: topic.under(ZScore()).T, state["scores"]),
+        "ranks": lambda: total("ranks", lambda: reciprocal_ranks(topic, _K).T, state["ranks"]),
+        "logistic": lambda: logit,
         "trees": trees,
-        "unconstrained": lambda: _unconstrained_scores(state["unconstrained"], topic, table()),
+        "unconstrained": lambda: _unconstrained_scores(state["unconstrained"], evidence),
     }
     scores = np.array([score[name]() for name in names]).T
     # Divide each column by the standard deviation of its top scores, since those decide the ranking.
-    deviation = by_topic(topic, lambda each: np.sort(each)[..., -_TOP_TO_SCALE:].std(axis=-1), scores)
+    deviation = evidence.summarised(lambda each: np.sort(each)[..., -_TOP_TO_SCALE:].std(axis=-1), scores)
     return np.asarray(scores / np.where(deviation > 1e-12, deviation, 1))
 
 
@@ -130,18 +132,9 @@ def reliance(state: State, name: str, runs: int) -> Floats:
         return np.full(runs, 1 / runs)
     if name in SEARCHED:
         return np.array(state[name])
-    weights, views = (state[name]["weights"], _FREE_VIEWS) if name == "unconstrained" else (state["logistic"], _VIEWS)
+    weights, views = (state[name]["weights"], _FREE_VIEWS) if name == "unconstrained" else (state["logistic"], VIEWS)
     own = np.abs(np.reshape(weights[: views * runs], (views, runs)).sum(axis=0)) + 1e-9
     return np.asarray(own / own.sum())
-
-
-def _features(topic: Candidates) -> Floats:
-    """Return each run under each view, each view's maximum and mean, and the share of votes."""
-    scaled = topic.under(MinMax()), non_negative(topic, topic.under(ZScore()))
-    views = np.array([each.T for each in (*scaled, reciprocal_ranks(topic, 60), reciprocal_ranks(topic, 5))])
-    views *= _VIEW_SCALES
-    together = views.max(axis=1), np.sqrt(views.mean(axis=1)), [topic.votes / len(topic.names)]
-    return np.concatenate([*views, *together]).T
 
 
 def _regressed(examples: Examples, views: int, runs: int, *, non_negative: bool) -> list[float]:
@@ -162,19 +155,22 @@ def _regressed(examples: Examples, views: int, runs: int, *, non_negative: bool)
 
 
 def _corrections(examples: Examples, weights: Sequence[float], runs: int, rng: np.random.Generator) -> State:
-    """Train monotone trees that correct the regression with these `weights`."""
-    bounds, logit = bounds_of(np.bincount(examples.topic)), weighted_sum(examples.features, weights)
+    """Train monotone trees that correct the regression with these `weights`.
+
+    They see two views, what the runs say together, and the regression's score minus the topic's twentieth best.
+    """
+    table, bounds = examples.features, bounds_of(np.bincount(examples.topic))
+    logit = weighted_sum(table, weights)
     for _, rows in by_length(bounds):
         logit[rows] -= _twentieth_best(logit[rows])[:, None]
     top = max(_TREES.top, _ROWS_FOR_TREES // (len(bounds) - 1))  # with few topics, there is time to look deeper
-    examples = attrs.evolve(examples, features=_tree_features(examples.features, logit, runs)).top(top)
+    features = np.hstack([table[:, _tree_views(runs)], table[:, VIEWS * runs :], logit[:, None]], dtype=table.dtype)
+    examples = attrs.evolve(examples, features=features).top(top)
     return _TREES.grow(examples, rng, start=_TREES_START * examples.features[:, -1])
 
 
-def _tree_features(table: Floats, relative_logit: Floats, runs: int) -> Floats:
-    """Return two views, what the runs say together, and the regression's score minus the topic's twentieth best."""
-    parts = table[:, runs : 3 * runs], table[:, _VIEWS * runs :], relative_logit[:, None]
-    return np.hstack(parts, dtype=table.dtype)
+def _tree_views(runs: int) -> slice:
+    return slice(runs, 3 * runs)
 
 
 def _twentieth_best(scores: Floats) -> Floats:
@@ -186,7 +182,8 @@ def _unconstrained(examples: Examples, raw: Floats, lengths: Ints, rng: np.rando
     listed = np.ma.masked_invalid(raw).astype(float)
     spreads = _rounded(listed.std(axis=0).filled(0) * _MOST_DEVIATIONS)
     scales = list(map(list, zip(_rounded(listed.mean(axis=0).filled(0)), spreads, strict=True)))
-    examples = attrs.evolve(examples, features=_unconstrained_features(examples.features, raw, scales))
+    features = np.concatenate([_more_views(raw.T, scales), examples.features.T], dtype=np.float32).T
+    examples = attrs.evolve(examples, features=features)
     return {
         "lengths": np.column_stack([lengths.min(axis=1), lengths.max(axis=1)]).tolist(),
         "scales": scales,
@@ -195,31 +192,31 @@ def _unconstrained(examples: Examples, raw: Floats, lengths: Ints, rng: np.rando
     }
 
 
-def _unconstrained_scores(state: State, topic: Candidates, table: Floats) -> Floats:
-    features = _unconstrained_features(table, np.arcsinh(topic.scores), state["scales"])
-    scores = walk(state["trees"], features) + _FREE_REGRESSION * weighted_sum(features, state["weights"])
+def _unconstrained_scores(state: State, evidence: Evidence) -> Floats:
+    @functools.cache
+    def by_run() -> Floats:
+        return np.concatenate([_more_views(np.arcsinh(evidence.topic.scores.T), state["scales"]), evidence.views])
+
+    regression = evidence.total("unconstrained", by_run, state["weights"], evidence.together)
+    trees = evidence.predicted("unconstrained", by_run, state["trees"], evidence.together)
     # Nothing keeps this expert sensible on lists that are much longer or shorter than any that it has seen. It gives
-    # all the documents of such a topic 0, so that the other experts decide.
-    lengths = np.diff(topic.stack.list_bounds) if topic.stack else map(len, topic.pooled.rows)
-    is_familiar = np.logical_and.reduce(
-        [
-            (low <= each * _LENGTH_FACTOR) & (each <= high * _LENGTH_FACTOR)
-            for each, (low, high) in zip(lengths, state["lengths"], strict=True)
-        ]
-    )
-    return np.asarray(scores * (is_familiar.repeat(np.diff(topic.stack.bounds)) if topic.stack else is_familiar))
+    # all the documents of such a topic 0, so that the other experts decide. A few short lists among many do no harm.
+    lengths, (shortest, longest) = evidence.lengths, np.reshape(state["lengths"], (evidence.runs, 2)).T[..., None]
+    too_long, too_short = lengths > longest * _LENGTH_FACTOR, lengths * _LENGTH_FACTOR < shortest
+    is_familiar = ~too_long.any(axis=0) & (4 * too_short.sum(axis=0) <= evidence.runs)
+    return np.asarray((trees + _FREE_REGRESSION * regression) * is_familiar)
 
 
-def _unconstrained_features(table: Floats, raw: Floats, scales: list[list[float]]) -> Floats:
-    """Put two more views in front of the table: whether a run lists the document, and how high its raw score is.
+def _more_views(raw: Floats, scales: list[list[float]]) -> Floats:
+    """Return the rows of two more views: whether a run lists the document, and how high its raw score is.
 
     `scales` has the centre and the spread of each run's raw scores. A run with no spread gets 0 throughout.
     """
-    listed, standard = ~np.isnan(raw.T), np.zeros(raw.T.shape)
-    for column, own, is_listed, (centre, spread) in zip(standard, raw.T, listed, scales, strict=True):
+    listed, standard = ~np.isnan(raw), np.zeros(raw.shape)
+    for row, own, is_listed, (centre, spread) in zip(standard, raw, listed, scales, strict=True):
         if spread > 0:  # clipping bounds the effect of a score that lies far from all those of the training topics
-            column[is_listed] = ((own[is_listed] - centre) / spread).clip(-1, 1)
-    return np.concatenate([listed, standard, table.T], dtype=table.dtype).T
+            row[is_listed] = ((own[is_listed] - centre) / spread).clip(-1, 1)
+    return np.concatenate([listed, standard])
 
 
 def _rounded(values: Floats) -> list[float]:
