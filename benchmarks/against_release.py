@@ -2,6 +2,7 @@
 
 import compileall
 import contextlib
+import itertools
 import os
 import resource
 import subprocess
@@ -30,11 +31,6 @@ def main(data: Path) -> None:
         for name, topics in {"short": 10_000, "long": 100_000}.items():
             save_set(*_query_log(topics), Path(name))
         save_set(*mf.simulate(**SMALL), Path("tiny"))
-        for count in (11, 110):
-            qrels, runs = mf.simulate(topics=50, runs=count)
-            save_set(qrels, runs, Path(str(count)))
-            model = mf.train(qrels, runs, fusion="combsum").to_dict()
-            mf.Model.from_dict(model | {"lists": {}}).save(f"{count}.json")  # without them, 0.1.0 can read it
         real = [next(robust04.glob("qrels.txt*")), robust04 / "runs", "--on-bad-line=skip"]
         tasks: dict[str, list[object]] = {
             "`train` on 10 topics": ["train", "tiny/qrels", "tiny/runs", "-o", "model.json"],
@@ -50,9 +46,11 @@ def main(data: Path) -> None:
             "`eval` on 100,000 queries": ["eval", "long/qrels", "long/runs"],
             "`fuse` on 100,000 queries": ["fuse", "long/runs", "--fusion=combsum", "-o", "fused.run"],
         }
-        for count in (11, 110):
-            inputs = [f"{count}.json", f"{count}/qrels", f"{count}/runs"]
-            tasks[f"`explain` of a sum of {count} runs"] = ["explain", *inputs, "--folds=0"]
+        for fusion, count in itertools.product(("combsum", "auto"), (11, 110)):
+            save_set(*mf.simulate(topics=20, runs=count), Path(str(count)))
+            model, inputs = f"{fusion}-{count}.json", [f"{count}/qrels", f"{count}/runs", "--folds=0"]
+            _seconds(["train", *inputs, "--fusion", fusion, "-o", model], "old")  # both versions can read this model
+            tasks[f"`explain` of `{fusion}` on {count} runs"] = ["explain", model, *inputs]
         for package in ("metafuse", "plugins"):  # as pip has done for the release
             compileall.compile_dir(repository / package, quiet=2)
         for path in ("old", ""):  # compile the kernels

@@ -14,7 +14,6 @@ THEIR_SPELLINGS = {"F1": "SetF", "GMAP": None, "RBP": None}
 
 def main(data: Path) -> None:
     small, (qrels, runs) = mf.simulate(**SMALL), read_set(data / "robust03")
-    dicts = qrels.to_dict(), runs[0].to_dict()
     batch = np.random.default_rng(0).dirichlet(np.ones(len(runs)), 32)
 
     def row(name: str) -> list[str]:
@@ -27,12 +26,16 @@ def main(data: Path) -> None:
                 lambda: mf.evaluate(qrels, runs[0], name), theirs and (lambda: evaluator.calc_aggregate(listed))
             )
 
-        raw = against(
-            lambda: mf.evaluate(*dicts, name), theirs and (lambda: ir_measures.calc_aggregate(theirs, *dicts))
-        )
+        def from_dicts(*dicts: dict) -> str:
+            return against(
+                lambda: mf.evaluate(*dicts, name), theirs and (lambda: ir_measures.calc_aggregate(theirs, *dicts))
+            )
+
+        raw = from_dicts(small[0].to_dict(), small[1][0].to_dict()), from_dicts(qrels.to_dict(), runs[0].to_dict())
         objective = mf.Objective(qrels, runs, measure=name, jobs=1)
         seconds = best_times({name: lambda: objective(batch)}, rounds=2)[name] / len(batch)
-        return [name, prepared(*small), prepared(qrels, runs), raw, f"{seconds * 1e3:.2f}"]
+        return [name, prepared(*small), prepared(qrels, runs), *raw, f"{seconds * 1e3:.2f}"]
 
     names = [SPELLINGS.get(name, name) for name in mf.Registry().components["measure"]]
-    print_table(["Measure", "Small", "robust03", "The same from dicts", "Objective, ms a vector"], map(row, names))
+    header = ["Measure", "Small", "robust03", "Small, from dicts", "robust03, from dicts", "Objective, ms a vector"]
+    print_table(header, map(row, names))

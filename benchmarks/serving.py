@@ -19,12 +19,15 @@ def main(data: Path) -> None:
     qrels, runs = mf.simulate(topics=30, runs=3, depth=100, relevant=10)
     lists = {run.name: list(run.to_dict()["1"].items()) for run in runs}
     linear, auto = (mf.train(qrels, runs, fusion=name) for name in ("linear", "auto"))
+    # With this many topics, auto adds its unconstrained model.
+    larger = mf.train(*mf.simulate(topics=100, runs=3, depth=100, relevant=10))
     weights = linear.weights
     times = best_times(
         {
             "dict loop": lambda: dict_loop(weights, lists),
             "linear": lambda: linear.serve(lists),
-            "auto": lambda: auto.serve(lists),
+            "auto, trained on 30 topics": lambda: auto.serve(lists),
+            "auto, trained on 100 topics": lambda: larger.serve(lists),
         }
     )
     rows = ([name, f"{each * 1e6:.0f}", f"{each / times['dict loop']:.1f}"] for name, each in times.items())

@@ -19,6 +19,7 @@ from metafuse.fusion.normalizing import Candidates, by_topic
 
 VIEWS = 4
 """A view is one normalization of the runs, scaled so that a run's top document gets about 1."""
+MIN_MAX, Z_SCORE = MinMax(), ZScore()  # making these anew would slow serving down
 _VIEW_SCALES = np.array([1, 1 / 5, 61, 6])[:, None, None]
 
 
@@ -31,7 +32,7 @@ class Evidence:
     @functools.cached_property
     def views(self) -> Floats:
         topic = self.topic
-        scaled = topic.under(MinMax()), non_negative(topic, topic.under(ZScore()))
+        scaled = topic.under(MIN_MAX), non_negative(topic, topic.under(Z_SCORE))
         views = np.array([each.T for each in (*scaled, reciprocal_ranks(topic, 60), reciprocal_ranks(topic, 5))])
         views *= _VIEW_SCALES
         return views.reshape(-1, len(topic))

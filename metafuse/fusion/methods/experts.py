@@ -10,8 +10,8 @@ import numpy as np
 
 from metafuse.arrays import Floats, Ints, bounds_of, by_length
 from metafuse.fusion.base import weighted_sum
-from metafuse.fusion.methods.evidence import VIEWS, Evidence
-from metafuse.fusion.methods.normalizers import MinMax, Reciprocal, ZScore, reciprocal_ranks
+from metafuse.fusion.methods.evidence import MIN_MAX, VIEWS, Z_SCORE, Evidence
+from metafuse.fusion.methods.normalizers import Reciprocal, reciprocal_ranks
 from metafuse.fusion.methods.regression import Examples
 from metafuse.fusion.methods.sums import CombSum
 from metafuse.fusion.methods.trees import LambdaMart
@@ -30,7 +30,7 @@ EXPERTS = {
     "unconstrained": "unconstrained regression and trees",
 }
 _K = 15
-SEARCHED: dict[str, Normalizer] = {"scores": ZScore(), "ranks": Reciprocal(k=_K)}
+SEARCHED: dict[str, Normalizer] = {"scores": Z_SCORE, "ranks": Reciprocal(k=_K)}
 _SEARCHES_IN_A_FOLD, _SHARE_SEARCHED = 2, 0.8
 _TOP_TO_LEARN, _TOP_TO_SCALE = 500, 200
 _PULL_TO_EQUAL, _PULL_TO_ZERO = 1.5, 0.01
@@ -113,8 +113,8 @@ def expert_scores(state: State, evidence: Evidence, names: Sequence[str]) -> Flo
         return evidence.predicted("trees", lambda: views, state["trees"], *shared) + _TREES_START * relative
 
     score: dict[str, Callable[[], Floats]] = {
-        "combsum": lambda: total("combsum", lambda: topic.under(MinMax()).T, [1.0] * runs),
-        "scores": lambda: total("scores", lambda: topic.under(ZScore()).T, state["scores"]),
+        "combsum": lambda: total("combsum", lambda: topic.under(MIN_MAX).T, [1.0] * runs),
+        "scores": lambda: total("scores", lambda: topic.under(Z_SCORE).T, state["scores"]),
         "ranks": lambda: total("ranks", lambda: reciprocal_ranks(topic, _K).T, state["ranks"]),
         "logistic": lambda: logit,
         "trees": trees,
