@@ -9,7 +9,7 @@ import metafuse as mf
 from harness import SMALL, against, best_times, print_table, read_set
 
 SPELLINGS = {"P": "P@10", "R": "R@100", "Success": "Success@10", "Judged": "Judged@10", "IPrec": "IPrec@0.5"}
-THEIR_SPELLINGS = {"F1": "SetF", "GMAP": None, "RBP": None}
+THEIR_SPELLINGS = {"F1": "SetF", "GMAP": None, "DCG": None, "ERR": None, "RBP": None}
 
 
 def main(data: Path) -> None:

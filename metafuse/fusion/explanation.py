@@ -124,11 +124,15 @@ def explain(
     whole = judged_pool(qrels, runs, plain, model.reading(options), topic_groups, jobs)
     longest, pool = whole.longest_list, whole.cut(model.window)
     windows = sorted({longest, *(each for each in (*USUAL_WINDOWS, model.window or 0) if 0 < each < longest)} - {0})
-    by_window = {
-        window: attrs.evolve(model, window=window).evaluate_pool(whole, {name: chosen}).means[name]
-        for window in windows
-    }
     fused, alone = model.evaluate_pool(pool, {name: chosen}), run_scores(pool, chosen, model.depth)
+
+    def at_window(window: int) -> float:
+        is_own = window == min(longest, model.window or longest)
+        return (fused if is_own else attrs.evolve(model, window=window).evaluate_pool(whole, {name: chosen})).means[
+            name
+        ]
+
+    by_window = {window: at_window(window) for window in windows}
     best, overlap = pool.names[int(alone.argmax())], _overlap(pool)
     gains = fused.values[name] - evaluate_run(best, pool, {name: chosen}, model.depth).values[name]
     ranges = model.about.get("weight_range") or _refitted_range(model, pool, min(folds, pool.group_count), jobs)

@@ -34,7 +34,7 @@ SEARCHED: dict[str, Normalizer] = {"scores": Z_SCORE, "ranks": Reciprocal(k=_K)}
 _SEARCHES_IN_A_FOLD, _SHARE_SEARCHED = 2, 0.8
 _TOP_TO_LEARN, _TOP_TO_SCALE = 500, 200
 _PULL_TO_EQUAL, _PULL_TO_ZERO = 1.5, 0.01
-_TREES, _TREES_START = LambdaMart(trees=30, learning_rate=0.15, top=150), 0.5
+_TREES, _TREES_START = LambdaMart(trees=30, learning_rate=0.15, top=300), 0.5
 _ROWS_FOR_TREES = 15_000
 _FREE_TREES, _FREE_REGRESSION = LambdaMart(trees=60, learning_rate=0.15, top=200), 0.7
 _FREE_SETTINGS: dict[str, Any] = {
@@ -163,7 +163,8 @@ def _corrections(examples: Examples, weights: Sequence[float], runs: int, rng: n
     logit = weighted_sum(table, weights)
     for _, rows in by_length(bounds):
         logit[rows] -= _twentieth_best(logit[rows])[:, None]
-    top = max(_TREES.top, _ROWS_FOR_TREES // (len(bounds) - 1))  # with few topics, there is time to look deeper
+    # With few topics, there is time to look deeper into each.
+    top = int(np.clip(_ROWS_FOR_TREES // (len(bounds) - 1), _TREES.top // 2, _TREES.top))
     features = np.hstack([table[:, _tree_views(runs)], table[:, VIEWS * runs :], logit[:, None]], dtype=table.dtype)
     examples = attrs.evolve(examples, features=features).top(top)
     return _TREES.grow(examples, rng, start=_TREES_START * examples.features[:, -1])
