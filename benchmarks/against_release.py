@@ -59,7 +59,10 @@ def main(data: Path) -> None:
 
 
 def _row(name: str, arguments: list[object]) -> list[str]:
-    old, new = (_seconds(arguments, path) for path in ("old", ""))
+    rounds = [[_seconds(arguments, path) for path in ("old", "")]]
+    while len(rounds) < 3 and rounds[0][0][0] < 60:
+        rounds.append([_seconds(arguments, path) for path in ("old", "")])
+    old, new = np.min(rounds, axis=0)
     return [name, f"{old[0]:.1f} s", f"{new[0]:.1f} s", *(f"{a / b:.1f}x" for a, b in zip(old, new, strict=True))]
 
 

@@ -60,13 +60,14 @@ class Inputs:
 
 
 def learns(fusion: str, normalizer: str) -> bool:
-    return fusion in {*LEARNED, *ONLY_OURS} - WEIGHTED or normalizer == "logistic"
+    return fusion in {*LEARNED, *ONLY_OURS} - WEIGHTED or normalizer in ("logistic", "offset")
 
 
 def main(data: Path) -> None:
     qrels, runs = read_set(data / "robust03")
     small, large = Inputs(*mf.simulate(**SMALL)), Inputs(qrels, runs[:5])
     components = mf.Registry().components
+    normalizers = [name for name in components["normalizer"] if name != "per-run"]  # that one only calls the others
 
     def row(name: str, fusion: str, normalizer: str) -> list[object]:
         command = ["train", "qrels", "--folds=0"] if learns(fusion, normalizer) else ["fuse"]
@@ -78,5 +79,5 @@ def main(data: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         save_set(large.qrels, large.runs)
         header = ["Small", "5 runs of robust03", "The command on those"]
-        print_table(["Normalizer", *header], (row(name, "combsum", name) for name in components["normalizer"]))
+        print_table(["Normalizer", *header], (row(name, "combsum", name) for name in normalizers))
         print_table(["Fusion", *header], (row(name, name, "minmax") for name in components["fusion"]))
