@@ -202,7 +202,7 @@ def _doubt(run: Run, qrels: Qrels | None, relevant: pl.Series | None) -> str | N
         # A copy of the judgments is a perfect run in any order.
         return None if qrels is not None and copies_the_judgments(run, qrels) else run.doubt
     position, t = (0.5, 0.0) if relevant is None else _position_of(run.values, run.bounds, _rows_of(run, relevant))
-    if position > _UPSIDE_DOWN and t > _CLEAR_T:
+    if _is_clearly_low(position, t):
         return (
             f"it seems to be upside down: its relevant documents lie {position:.0%} of the way down its lists on "
             f"average. {run.order.remedy(run.name, run.distances)}"
@@ -212,7 +212,10 @@ def _doubt(run: Run, qrels: Qrels | None, relevant: pl.Series | None) -> str | N
 
 def lie_low(scores: Floats, bounds: Ints, rows: Ints) -> bool:
     """Return True if the relevant documents, which are in these rows, show that a run is upside down."""
-    position, t = _position_of(scores, bounds, rows)
+    return _is_clearly_low(*_position_of(scores, bounds, rows))
+
+
+def _is_clearly_low(position: float, t: float) -> bool:
     return position > _UPSIDE_DOWN and t > _CLEAR_T
 
 

@@ -29,7 +29,7 @@ from metafuse.defaults import thread_count
 from metafuse.errors import InputError, counted, quoted, some, warn
 from metafuse.io.formats import is_path, qrels_records, run_records
 from metafuse.io.options import COLUMN_ROLES, ModelReading, Reading
-from metafuse.io.records import SKIP_ADVICE
+from metafuse.io.records import SKIP_ADVICE, Faults
 from metafuse.io.sources import PathLike, Source, plain_name
 
 _RANKS_FROM: dict[str, Values] = {"unnamed column": "unnamed ranks", "list": "places"}
@@ -119,13 +119,18 @@ def run_name(source: Any) -> str:
     return source.name if isinstance(source, Run) else plain_name(source) if is_path(source) else "run"
 
 
+def _file_of(source: Any, faults: Faults) -> str:
+    """Return the name of the file that was read, or "" for a Python object."""
+    return faults.label if is_path(source) or isinstance(source, Source) else ""
+
+
 def load_qrels(source: Any, reading: Reading) -> Qrels:
     if isinstance(source, Qrels):
         return source
     _check_place(source)
     rows, faults = qrels_records(source, reading)
     name = plain_name(source) if is_path(source) else "qrels"
-    file = faults.label if is_path(source) or isinstance(source, Source) else ""
+    file = _file_of(source, faults)
     return Qrels.from_records(name, rows, source=file, notes=faults.notes, named_columns=faults.named_columns)
 
 
@@ -149,7 +154,7 @@ def load_runs(source: Any, name: str, reading: Reading) -> list[Run]:
             Run.from_records(
                 part.name or name,
                 part.rows,
-                source=faults.label if is_path(source) or isinstance(source, Source) else "",
+                source=_file_of(source, faults),
                 notes=() if runs else faults.notes,
                 named_columns=faults.named_columns,
                 tag=faults.tag,

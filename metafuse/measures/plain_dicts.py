@@ -56,7 +56,8 @@ def ranked_labels(
     judgments = _highest_first(known, bounds_of(list(map(len, judged))))
     if all(own.keys().isdisjoint(listed) for own, listed in zip(judged, lists, strict=True)):
         return None
-    if not any(base.located(each, np.zeros(1))[0] for each in measures):  # looking in small dicts is much faster
+    # If no measure needs the documents of label 0, leave them out, because lookups in small dicts are much faster.
+    if not any(base.located(each, np.zeros(1))[0] for each in measures):
         judged = [{document: own[document] for document in itertools.compress(own, own.values())} for own in judged]
     bounds, unjudged = bounds_of(list(map(len, lists))), itertools.repeat(_UNJUDGED)
     labels = _bytes(map(own.get, listed, unjudged) for own, listed in zip(judged, lists, strict=True))
@@ -75,9 +76,8 @@ def _is_keyed_by_ids(values: Any) -> bool:
 def _could_be_misread(topics: list[str], judged: list[dict[str, Any]], lists: list[dict[str, Any]]) -> bool:
     """Return True if the topics could be the columns of a table, or if many of them find their own id."""
     are_columns = len(topics) > 1 and any(each[0].keys() == each[-1].keys() for each in (judged, lists))
-    return (are_columns and is_header(topics, Reading())) or 2 * sum(map(operator.contains, lists, topics)) > len(
-        topics
-    )
+    finding_themselves = sum(map(operator.contains, lists, topics))
+    return (are_columns and is_header(topics, Reading())) or 2 * finding_themselves > len(topics)
 
 
 def _bytes(parts: Iterable[Iterable[int]]) -> Ints:

@@ -102,6 +102,7 @@ class Auto(Fusion):
         def held_out(fold: int) -> tuple[dict[str, State], list["PreparedTopic"]]:
             seen, unseen = sample.of_topics(splits[fold].train), sample.of_topics(splits[fold].test)
             states = {name: experts.search_weights(seen, name, len(splits), streams[fold]) for name in SEARCHED}
+            # `fit` kept only topics with a relevant document, so `examples` has every topic of `whole`, in order.
             own = examples.of_topics(np.isin(whole.pool.topic_ids, splits[fold].train))
             states |= experts.fit_on_examples(own, names, lengths, streams[fold])
             done.append(fold)
@@ -144,7 +145,8 @@ def _usable_experts(training: "Training") -> list[str]:
     if not _has_enough_for_trees(pool, training.level) or why_no_trees():
         return names
     # The unconstrained expert learns from the top of a topic only, and cannot be trusted far below that.
-    is_short = np.median(pool.list_lengths[pool.list_lengths > 0]) <= _LONGEST_SHORT_LIST
+    lengths = pool.list_lengths
+    is_short = np.median(lengths[lengths > 0]) <= _LONGEST_SHORT_LIST
     return [*names, "unconstrained" if is_short and pool.group_count >= _FEWEST_TOPICS_UNCONSTRAINED else "trees"]
 
 

@@ -36,14 +36,15 @@ _TOP_TO_LEARN, _TOP_TO_SCALE = 500, 200
 _PULL_TO_EQUAL, _PULL_TO_ZERO = 1.5, 0.01
 _TREES, _TREES_START = LambdaMart(trees=30, learning_rate=0.15, top=300), 0.5
 _ROWS_FOR_TREES = 15_000
-_FREE_TREES, _FREE_REGRESSION = LambdaMart(trees=60, learning_rate=0.15, top=200), 0.7
-_FREE_SETTINGS: dict[str, Any] = {
+_UNCONSTRAINED_TREES = LambdaMart(trees=60, learning_rate=0.15, top=200)
+_REGRESSION_BESIDE_TREES = 0.7
+_UNCONSTRAINED_SETTINGS: dict[str, Any] = {
     "monotone_constraints": [],
     "min_data_in_leaf": 20,
     "lambda_l2": 5,
     "extra_trees": True,
 }
-_FREE_VIEWS = VIEWS + 2
+_UNCONSTRAINED_VIEWS = VIEWS + 2
 _MOST_DEVIATIONS, _LENGTH_FACTOR = 2, 1.5
 
 
@@ -132,7 +133,9 @@ def reliance(state: State, name: str, runs: int) -> Floats:
         return np.full(runs, 1 / runs)
     if name in SEARCHED:
         return np.array(state[name])
-    weights, views = (state[name]["weights"], _FREE_VIEWS) if name == "unconstrained" else (state["logistic"], VIEWS)
+    weights, views = (
+        (state[name]["weights"], _UNCONSTRAINED_VIEWS) if name == "unconstrained" else (state["logistic"], VIEWS)
+    )
     own = np.abs(np.reshape(weights[: views * runs], (views, runs)).sum(axis=0)) + 1e-9
     return np.asarray(own / own.sum())
 
@@ -188,8 +191,8 @@ def _unconstrained(examples: Examples, raw: Floats, lengths: Ints, rng: np.rando
     return {
         "lengths": np.column_stack([lengths.min(axis=1), lengths.max(axis=1)]).tolist(),
         "scales": scales,
-        "weights": _regressed(examples, _FREE_VIEWS, len(lengths), non_negative=False),
-        "trees": _FREE_TREES.grow(examples.top(_FREE_TREES.top), rng, **_FREE_SETTINGS),
+        "weights": _regressed(examples, _UNCONSTRAINED_VIEWS, len(lengths), non_negative=False),
+        "trees": _UNCONSTRAINED_TREES.grow(examples.top(_UNCONSTRAINED_TREES.top), rng, **_UNCONSTRAINED_SETTINGS),
     }
 
 
@@ -205,7 +208,7 @@ def _unconstrained_scores(state: State, evidence: Evidence) -> Floats:
     lengths, (shortest, longest) = evidence.lengths, np.reshape(state["lengths"], (evidence.runs, 2)).T[..., None]
     too_long, too_short = lengths > longest * _LENGTH_FACTOR, lengths * _LENGTH_FACTOR < shortest
     is_familiar = ~too_long.any(axis=0) & (4 * too_short.sum(axis=0) <= evidence.runs)
-    return np.asarray((trees + _FREE_REGRESSION * regression) * is_familiar)
+    return np.asarray((trees + _REGRESSION_BESIDE_TREES * regression) * is_familiar)
 
 
 def _more_views(raw: Floats, scales: list[list[float]]) -> Floats:
